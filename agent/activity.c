@@ -22,6 +22,27 @@ enum {
     MAX_THREAD_ROWS = 8192,
 };
 
+/* In the order in which they are attached. */
+enum program {
+    LIST_THREADS,
+    ON_FORK,
+    ON_FREE,
+    ON_EXIT,
+    ON_RETURN,
+    ON_CALL,
+    PROGRAMS,
+};
+
+static const char *const program_names[PROGRAMS] = {
+    "list_threads", "on_fork", "on_free", "on_exit", "on_return", "on_call",
+};
+
+/* Each is two programs in a row. */
+static const enum program first_programs[] = {
+    [ACTIVITY_EXITS] = ON_FREE,
+    [ACTIVITY_SYSCALLS] = ON_RETURN,
+};
+
 struct early_syscall {
     unsigned number;
     struct activity_syscall sums;
@@ -30,7 +51,7 @@ struct early_syscall {
 struct activity {
     struct activity_options options;
     struct bpf_object *object;
-    GPtrArray *links; /* struct bpf_link. The first lists the threads. */
+    struct bpf_link *links[PROGRAMS];
     struct ring_buffer *exits;
     /* What is ahead of the records waits for them, or it would go by its name before an exec. */
     GArray *early_counts;   /* struct activity_counts */
@@ -39,8 +60,10 @@ struct activity {
     /* Rows of the open batch, by thread_id(). The capture soon forgets a thread that has exited. */
     GHashTable *rows;
     bool pools_strangers;
-    uint32_t epoch;
-    GArray *totals; /* struct activity_totals for each possible CPU, as last read. */
+    struct activity_control control;
+    /* struct activity_totals for each possible CPU: at the last batch, and for `work`. */
+    GArray *totals, *measured;
+    struct activity_work work;
 };
 
 static int map_fd(const struct activity *activity, const char *name)
@@ -113,7 +136,7 @@ static bool has_other_name(struct activity *activity, const struct activity_thre
 
 static void list_threads(struct activity *activity, bool is_baseline)
 {
-    int fd = bpf_iter_create(bpf_link__fd(activity->links->pdata[0]));
+    int fd = bpf_iter_create(bpf_link__fd(activity->links[LIST_THREADS]));
     FILE *list = fd >= 0 ? fdopen(fd, "r") : NULL;
     for (struct activity_counts counts; list && fread(&counts, sizeof(counts), 1, list) == 1;) {
         if (is_baseline)
@@ -130,7 +153,9 @@ static void list_threads(struct activity *activity, bool is_baseline)
 
 static int keep_exit(void *context, void *record, G_GNUC_UNUSED size_t size_bytes)
 {
-    g_array_append_vals(((struct activity *)context)->early_counts, record, 1);
+    struct activity *activity = context;
+    g_array_append_vals(activity->early_counts, record, 1);
+    activity->work.exits++;
     return 0;
 }
 
@@ -186,12 +211,23 @@ static void add_syscall(struct activity *activity, unsigned number,
     g_array_append_val(batch->syscalls, row);
 }
 
+static void write_control(struct activity *activity)
+{
+    bpf_map_update_elem(map_fd(activity, ".data.control"), &(uint32_t){ 0 }, &activity->control,
+                        BPF_ANY);
+}
+
+static void read_totals(const struct activity *activity, GArray *totals)
+{
+    bpf_map_lookup_elem(map_fd(activity, "totals"), &(uint32_t){ 0 }, totals->data);
+}
+
 /* Returns the epoch that no program is writing to any more. */
 static uint32_t turn_epoch(struct activity *activity)
 {
-    const uint32_t zero = 0, old = activity->epoch;
-    activity->epoch = !old;
-    bpf_map_update_elem(map_fd(activity, ".data.epoch"), &zero, &activity->epoch, BPF_ANY);
+    const uint32_t old = activity->control.epoch;
+    activity->control.epoch = !old;
+    write_control(activity);
     syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0); /* Waits out an RCU grace period. */
     return old;
 }
@@ -237,7 +273,7 @@ void activity_start(struct activity *activity)
     list_threads(activity, true);
     ring_buffer__consume(activity->exits);
     g_array_set_size(activity->early_counts, 0);
-    bpf_map_lookup_elem(map_fd(activity, "totals"), &(uint32_t){ 0 }, activity->totals->data);
+    read_totals(activity, activity->totals);
 }
 
 void activity_pool_strangers(struct activity *activity, bool pools)
@@ -245,19 +281,39 @@ void activity_pool_strangers(struct activity *activity, bool pools)
     activity->pools_strangers = pools;
 }
 
+struct activity_work activity_measure_work(struct activity *activity,
+                                           const struct unit_costs *costs)
+{
+    g_autoptr(GArray) before = g_array_copy(activity->measured);
+    read_totals(activity, activity->measured);
+    uint64_t most_exits = 0, most_calls = 0;
+    for (unsigned cpu = 0; cpu < before->len; cpu++) {
+        const struct activity_totals *then = ARRAY_AT(struct activity_totals, before, cpu);
+        const struct activity_totals *now =
+            ARRAY_AT(struct activity_totals, activity->measured, cpu);
+        most_exits = MAX(most_exits, now->exit_probes - then->exit_probes);
+        most_calls = MAX(most_calls, now->call_probes - then->call_probes);
+    }
+    activity->work.exit_ns += most_exits * costs->probe_ns;
+    activity->work.syscall_ns += most_calls * costs->probe_ns;
+    return activity->work;
+}
+
 static void account_probes(struct activity *activity, const struct unit_costs *costs,
                            struct batch *batch)
 {
     g_autoptr(GArray) before = g_array_copy(activity->totals);
-    bpf_map_lookup_elem(map_fd(activity, "totals"), &(uint32_t){ 0 }, activity->totals->data);
+    read_totals(activity, activity->totals);
     ARRAY_FOREACH (struct cpu_cost, cost, batch->cpu_costs) {
         if (cost->cpu >= before->len)
             continue;
         const struct activity_totals *then = ARRAY_AT(struct activity_totals, before, cost->cpu);
         const struct activity_totals *now =
             ARRAY_AT(struct activity_totals, activity->totals, cost->cpu);
-        cost->probes.count = now->probes - then->probes;
-        cost->probes.time_ns = cost->probes.count * costs->probe_ns;
+        const uint64_t count =
+            now->exit_probes - then->exit_probes + now->call_probes - then->call_probes;
+        cost->probes.count += count;
+        cost->probes.time_ns += count * costs->probe_ns;
         batch->stats.lost_activity += now->lost - then->lost;
     }
 }
@@ -273,44 +329,65 @@ void activity_account(struct activity *activity, const struct unit_costs *costs,
     }
 }
 
+static struct bpf_program *find_program(const struct activity *activity, enum program program)
+{
+    return bpf_object__find_program_by_name(activity->object, program_names[program]);
+}
+
+static bool attach(struct activity *activity, enum program program, GError **error)
+{
+    activity->links[program] = bpf_program__attach(find_program(activity, program));
+    return activity->links[program] ||
+           fail(error, ERROR_SYSTEM,
+                "the kernel cannot attach the eBPF program %s (%s); it needs "
+                "CONFIG_FTRACE_SYSCALLS and BTF",
+                program_names[program], g_strerror(errno));
+}
+
+static void detach(struct activity *activity, enum program program)
+{
+    bpf_link__destroy(g_steal_pointer(&activity->links[program]));
+}
+
+void activity_pause(struct activity *activity, enum activity_probes probes)
+{
+    detach(activity, first_programs[probes] + 1);
+    detach(activity, first_programs[probes]);
+}
+
+bool activity_resume(struct activity *activity, enum activity_probes probes, GError **error)
+{
+    if (probes == ACTIVITY_SYSCALLS) {
+        activity->control.pauses++;
+        write_control(activity);
+    }
+    if (attach(activity, first_programs[probes], error) &&
+        attach(activity, first_programs[probes] + 1, error))
+        return true;
+    activity_pause(activity, probes);
+    return false;
+}
+
+static bool is_wanted(const struct activity_options *options, enum program program)
+{
+    return program == ON_FORK ? options->pid != 0 : program < ON_RETURN || options->syscalls;
+}
+
 static bool load_and_attach(struct activity *activity, GError **error)
 {
-    const bool syscalls = activity->options.syscalls;
-    const struct {
-        const char *name;
-        bool is_wanted;
-    } programs[] = {
-        { "list_threads", true },  { "on_exit", true },
-        { "on_free", true },       { "on_fork", activity->options.pid != 0 },
-        { "on_return", syscalls }, { "on_call", syscalls },
-    };
-    struct bpf_program *found[G_N_ELEMENTS(programs)];
-    for (size_t i = 0; i < G_N_ELEMENTS(programs); i++) {
-        found[i] = bpf_object__find_program_by_name(activity->object, programs[i].name);
-        bpf_program__set_autoload(found[i], programs[i].is_wanted);
-    }
+    for (enum program program = 0; program < PROGRAMS; program++)
+        bpf_program__set_autoload(find_program(activity, program),
+                                  is_wanted(&activity->options, program));
     if (!bpf_object_load(activity->object, error))
         return false;
-    for (size_t i = 0; i < G_N_ELEMENTS(programs); i++) {
-        if (!programs[i].is_wanted)
-            continue;
-        struct bpf_link *link = bpf_program__attach(found[i]);
-        if (!link)
-            return fail(error, ERROR_SYSTEM,
-                        "the kernel cannot attach the eBPF program %s (%s); it needs "
-                        "CONFIG_FTRACE_SYSCALLS and BTF",
-                        programs[i].name, g_strerror(errno));
-        g_ptr_array_add(activity->links, link);
+    for (enum program program = 0; program < PROGRAMS; program++) {
+        if (is_wanted(&activity->options, program) && !attach(activity, program, error))
+            return false;
     }
     activity->exits = ring_buffer__new(map_fd(activity, "exits"), keep_exit, activity, NULL);
     return activity->exits ||
            fail(error, ERROR_SYSTEM, "cannot map an eBPF ring: %s; free some memory",
                 g_strerror(errno));
-}
-
-static void destroy_link(void *link)
-{
-    bpf_link__destroy(link);
 }
 
 struct activity *activity_open(const struct activity_options *options, GError **error)
@@ -326,11 +403,11 @@ struct activity *activity_open(const struct activity_options *options, GError **
     AUTO(activity) activity = g_new0(struct activity, 1);
     activity->rows = id_map_new();
     activity->options = *options;
-    activity->links = g_ptr_array_new_with_free_func(destroy_link);
     activity->early_counts = ARRAY_NEW(struct activity_counts);
     activity->early_syscalls = ARRAY_NEW(struct early_syscall);
     activity->totals = g_array_set_size(ARRAY_NEW(struct activity_totals),
                                         (guint)MAX(libbpf_num_possible_cpus(), 0));
+    activity->measured = g_array_copy(activity->totals);
     const struct activity_settings settings = { (uint32_t)getpid(), (uint32_t)options->pid };
     activity->object = bpf_object_open(activity_program, activity_program_size, &settings,
                                        sizeof(settings), error);
@@ -342,11 +419,13 @@ void activity_free(struct activity *activity)
     if (!activity)
         return;
     ring_buffer__free(activity->exits);
-    g_ptr_array_unref(activity->links);
+    for (enum program program = 0; program < PROGRAMS; program++)
+        detach(activity, program);
     bpf_object__close(activity->object);
     g_array_unref(activity->early_counts);
     g_hash_table_unref(activity->rows);
     g_array_unref(activity->early_syscalls);
     g_array_unref(activity->totals);
+    g_array_unref(activity->measured);
     g_free(activity);
 }

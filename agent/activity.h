@@ -21,6 +21,24 @@ DEFINE_AUTO(activity)
 
 void activity_start(struct activity *activity);
 
+enum activity_probes {
+    ACTIVITY_EXITS,
+    ACTIVITY_SYSCALLS,
+};
+
+/* Takes the programs out of the kernel's way. What happens meanwhile is not counted. */
+void activity_pause(struct activity *activity, enum activity_probes probes);
+/* After an error they stay paused. */
+bool activity_resume(struct activity *activity, enum activity_probes probes, GError **error);
+
+/* Running totals. The times are estimates, summed over the calls for the CPU that had most. */
+struct activity_work {
+    uint64_t exits, exit_ns, syscall_ns;
+};
+
+struct activity_work activity_measure_work(struct activity *activity,
+                                           const struct unit_costs *costs);
+
 /*
  * For a fork storm, while no records tell of new threads: those that come and go unseen share one
  * row in their container, which costs no time in /proc and no memory.

@@ -8,7 +8,9 @@
 #include <unistd.h>
 
 struct open_event {
-    int fd;
+    int fd; /* -1 while its channel is paused, or if its target is gone. */
+    /* The kernel's, and that of the event it replaced, whose records may be unread; or 0. */
+    uint64_t id, old_id;
     struct channel *channel;
     unsigned cpu_row;
     uint64_t tallied;
@@ -46,17 +48,15 @@ static int open_channel(const struct attachment *attachment, struct channel *cha
     }
 }
 
-/* *leader_fd is the last event opened on this CPU that is no member, or -1 if its target is gone.
- */
-static bool open_on_cpu(struct attachment *attachment, struct channel *channel, GArray *cpus,
-                        unsigned cpu_row, int *leader_fd, struct capture *capture, GError **error)
+/* The leader's descriptor is that of the last event on this CPU that is no member. */
+static bool open_on_cpu(struct attachment *attachment, struct open_event *event, GArray *cpus,
+                        int leader_fd, struct capture *capture, GError **error)
 {
-    const struct cpu_rings *rings = ARRAY_AT(struct cpu_rings, cpus, cpu_row);
-    if (channel->is_member && *leader_fd < 0)
+    struct channel *channel = event->channel;
+    const struct cpu_rings *rings = ARRAY_AT(struct cpu_rings, cpus, event->cpu_row);
+    if (channel->is_member && leader_fd < 0)
         return true;
-    int fd = open_channel(attachment, channel, rings->cpu, channel->is_member ? *leader_fd : -1);
-    if (!channel->is_member)
-        *leader_fd = fd;
+    int fd = open_channel(attachment, channel, rings->cpu, channel->is_member ? leader_fd : -1);
     if (fd < 0) {
         int cause = errno;
         bool target_gone =
@@ -70,17 +70,33 @@ static bool open_on_cpu(struct attachment *attachment, struct channel *channel, 
         return target_gone ||
                kernel_explain_refusal(&channel->attr, channel->name, attachment->pid, cause, error);
     }
-    struct open_event event = { .fd = fd, .channel = channel, .cpu_row = cpu_row };
-    g_array_append_val(attachment->events, event);
+    if (event->old_id)
+        capture_remove_id(capture, event->old_id);
+    *event = (struct open_event){
+        .fd = fd, .old_id = event->id, .channel = channel, .cpu_row = event->cpu_row
+    };
     if (channel->role == CHANNEL_COUNTER)
         return true;
 
     const struct ring *ring = channel->role == CHANNEL_SAMPLES ? &rings->samples : &rings->sideband;
-    uint64_t id;
     if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0 ||
-        ioctl(fd, PERF_EVENT_IOC_ID, &id) != 0 || !connect_unwinder(channel, rings->cpu, fd))
+        ioctl(fd, PERF_EVENT_IOC_ID, &event->id) != 0 || !connect_unwinder(channel, rings->cpu, fd))
         return kernel_explain_refusal(&channel->attr, channel->name, attachment->pid, errno, error);
-    capture_add_id(capture, channel->source, id);
+    capture_add_id(capture, channel->source, event->id);
+    return true;
+}
+
+bool attachment_open_resumed(struct attachment *attachment, GArray *cpus, struct capture *capture,
+                             GError **error)
+{
+    g_autofree int *leader_fds = g_new0(int, cpus->len);
+    ARRAY_FOREACH (struct open_event, event, attachment->events) {
+        if (event->fd < 0 && !event->channel->is_paused &&
+            !open_on_cpu(attachment, event, cpus, leader_fds[event->cpu_row], capture, error))
+            return false;
+        if (!event->channel->is_member)
+            leader_fds[event->cpu_row] = event->fd;
+    }
     return true;
 }
 
@@ -102,20 +118,20 @@ struct attachment *attachment_open(struct attachment_target target, struct chann
             return NULL;
         }
     }
-    g_autofree int *leader_fds = g_new0(int, cpus->len);
     for (size_t i = 0; i < channel_count; i++) {
         for (unsigned row = 0; row < cpus->len; row++) {
-            if (!open_on_cpu(attachment, &channels[i], cpus, row, &leader_fds[row], capture, error))
-                return NULL;
+            const struct open_event event = { .fd = -1, .channel = &channels[i], .cpu_row = row };
+            g_array_append_val(attachment->events, event);
         }
     }
-    return g_steal_pointer(&attachment);
+    return attachment_open_resumed(attachment, cpus, capture, error) ? g_steal_pointer(&attachment)
+                                                                     : NULL;
 }
 
 void attachment_enable(struct attachment *attachment, bool enabled)
 {
     ARRAY_FOREACH (struct open_event, event, attachment->events) {
-        if (!event->channel->is_member)
+        if (event->fd >= 0 && !event->channel->is_member)
             ioctl(event->fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
     }
 }
@@ -125,7 +141,7 @@ static struct event_times tally_event(struct open_event *event)
 {
     struct channel *channel = event->channel;
     uint64_t values[4] = { 0 }; /* The count, then the two times and the losses if asked for. */
-    if (read(event->fd, values, sizeof(values)) <= 0)
+    if (event->fd < 0 || read(event->fd, values, sizeof(values)) <= 0)
         return (struct event_times){ 0 };
     uint64_t lost = values[channel->running_ns ? 3 : 1];
     uint64_t total = channel->role == CHANNEL_COUNTER ? values[0] : lost;
@@ -156,12 +172,25 @@ void attachment_tally(struct attachment *attachment)
     }
 }
 
+void attachment_close_paused(struct attachment *attachment)
+{
+    ARRAY_FOREACH (struct open_event, event, attachment->events) {
+        if (event->fd < 0 || !event->channel->is_paused)
+            continue;
+        tally_event(event);
+        close(event->fd);
+        event->fd = -1;
+    }
+}
+
 void attachment_free(struct attachment *attachment)
 {
     if (!attachment)
         return;
-    ARRAY_FOREACH (struct open_event, event, attachment->events)
-        close(event->fd);
+    ARRAY_FOREACH (struct open_event, event, attachment->events) {
+        if (event->fd >= 0)
+            close(event->fd);
+    }
     if (attachment->cgroup_fd >= 0)
         close(attachment->cgroup_fd);
     g_array_unref(attachment->events);
@@ -172,7 +201,7 @@ void attachment_control(struct attachment *attachment, const struct channel *cha
                         unsigned long request, const void *argument)
 {
     ARRAY_FOREACH (struct open_event, event, attachment->events) {
-        if (event->channel == channel)
+        if (event->fd >= 0 && event->channel == channel)
             ioctl(event->fd, request, argument);
     }
 }

@@ -30,6 +30,7 @@ struct channel {
     uint64_t tally;       /* A counter's events, or else records lost, since the owner zeroed it. */
     bool is_member;       /* Of the group that the last channel before it that is none leads. */
     bool is_most_precise; /* Opening it lowers attr.precise_ip to what the kernel takes. */
+    bool is_paused;       /* Its events are closed, and new attachments leave it out. */
     /* Since the owner zeroed them, if attr.read_format has the times. */
     struct event_times times;
     uint64_t *running_ns; /* On each CPU; or NULL. The owner's. */
@@ -49,6 +50,14 @@ struct attachment;
 struct attachment *attachment_open(struct attachment_target target, struct channel *channels,
                                    size_t channel_count, GArray *cpus, struct capture *capture,
                                    GError **error);
+/*
+ * Closes the events of the channels that are paused, after a last tally. Disabling would not do: an
+ * open tracepoint still costs its callers half as much.
+ */
+void attachment_close_paused(struct attachment *attachment);
+/* Opens, disabled, those of the channels that no longer are. */
+bool attachment_open_resumed(struct attachment *attachment, GArray *cpus, struct capture *capture,
+                             GError **error);
 void attachment_enable(struct attachment *attachment, bool enabled);
 /* An ioctl on each of one channel's events. */
 void attachment_control(struct attachment *attachment, const struct channel *channel,

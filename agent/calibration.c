@@ -17,9 +17,11 @@ enum {
     MAX_SPIN_NS = 20000000,
     ROUNDS = 31,
     POLLS_PER_ROUND = 256,
-    /* Fitted to the slowdowns of a deep stack, and of a loop of reads under --syscalls. */
+    /* Fitted to the slowdowns of a deep stack, and of loops of system calls. */
     STEPS_PER_FRAME = 3,
     STEPS_PER_PROBE = 8,
+    STEPS_PER_HIT = 5,
+    STEPS_PER_SYSCALL_HIT = 11,
     RING_PAGES = 1 + 4,
 };
 
@@ -165,5 +167,7 @@ struct unit_costs calibration_measure(void)
         step_ns = measure_kernel_step();
     costs.frame_ns = STEPS_PER_FRAME * step_ns;
     costs.probe_ns = STEPS_PER_PROBE * step_ns;
+    costs.hit_ns = STEPS_PER_HIT * step_ns;
+    costs.syscall_hit_ns = STEPS_PER_SYSCALL_HIT * step_ns;
     return costs;
 }

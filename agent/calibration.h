@@ -8,8 +8,10 @@ struct unit_costs {
     uint64_t interrupt_sample_ns; /* A sample taken by a timer or a PMU. */
     uint64_t inline_sample_ns;    /* One taken where the event happens, as at a tracepoint. */
     uint64_t sideband_ns;
-    uint64_t frame_ns; /* More for each frame of a sample's stack. */
-    uint64_t probe_ns; /* One run of a small eBPF program at a tracepoint. */
+    uint64_t frame_ns;       /* More for each frame of a sample's stack. */
+    uint64_t probe_ns;       /* One run of a small eBPF program at a tracepoint. */
+    uint64_t hit_ns;         /* One hit of a tracepoint or a software event that is only counted. */
+    uint64_t syscall_hit_ns; /* The same for a system call, which then takes a slower path too. */
 };
 
 /* Takes about 10 ms of the calling thread's CPU time, and needs no privilege. */

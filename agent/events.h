@@ -23,6 +23,11 @@ struct event_spec {
 GArray *events_resolve(const struct capture_request *request, uint64_t max_frequency_hz,
                        GError **error);
 
+static inline bool event_is_member(const struct event_spec *event)
+{
+    return event->group && event->group != event->name;
+}
+
 /* Whether its period is in nanoseconds. */
 bool event_is_clock(const struct perf_event_attr *attr);
 /* Whether it needs a PMU. */

@@ -1,124 +1,235 @@
 #include "agent/governor.h"
 
+#include "common/base/array.h"
+
 #include <math.h>
 
+#define BURST_NS (10.0 * NS_PER_SECOND) /* The credit holds this long's budget. */
 #define MIN_WINDOW_NS (100 * NS_PER_MS)
-#define TARGET 0.7   /* Of the budget. The estimates may be low. */
-#define MIN_ROOM 0.2 /* Of the budget: what sampling keeps, whatever else costs. */
+/* While a tap is turned off and on, only a window of several turns shows the mean cost. */
+#define MIN_RATIONED_WINDOW_NS (5 * NS_PER_SECOND)
+/* In this time a storm that takes half a CPU spends the credit of a 1% budget. */
+#define LOOK_NS (200.0 * NS_PER_MS)
+#define PATIENCE_NS (10.0 * NS_PER_SECOND)
+#define PATIENCE_REGAINED 0.01 /* Of the time that passes. */
+#define TARGET 0.7             /* Of the budget. The estimates may be low. */
+/* Of the budget: what sampling keeps whatever else costs, as do the limited taps together. */
+#define MIN_ROOM 0.2
 #define MAX_DROP_RATE 0.05
 #define MAX_THINNING 10000000
 
 enum {
-    SIDEBAND_WEIGHT = 4,         /* The agent's work for a fork or a mapping, in samples. */
     MAX_AGENT_SAMPLE_NS = 50000, /* Any more is start-up or bookkeeping, which no thinning saves. */
     MAX_STEP = 8,                /* Of a return to a higher rate, and of thinning for drops. */
     CAUTIOUS_INTERVALS = 6,
 };
 
-/* Shares of a CPU. */
+/* Shares of a CPU, over a window. */
 struct load {
-    double sampling, sideband, other;
-    double kernel; /* The kernel's part of the first two. */
+    double elapsed_ns;
+    double sampling, taps, other;
+    double kernel_sampling;
 };
 
-static struct load load_between(const struct spending *then, const struct spending *now)
+/* Also sets each tap's. */
+static struct load load_since(struct governor *governor, enum mark mark, const struct spending *now)
 {
-    double elapsed_ns = fmax((double)(now->now_ns - then->now_ns), 1);
-    double samples = (double)(now->samples - then->samples);
-    double records = SIDEBAND_WEIGHT * (double)(now->sideband_records - then->sideband_records);
-    double switches = (double)(now->switches - then->switches);
-    double switch_ns = (double)(now->switch_ns - then->switch_ns);
-    double agent_ns = (double)(now->agent_ns - then->agent_ns);
-    double each_ns = fmin(agent_ns / fmax(samples + records + switches, 1), MAX_AGENT_SAMPLE_NS);
-    return (struct load){
-        .sampling =
-            ((double)(now->sampling_ns - then->sampling_ns) + each_ns * samples) / elapsed_ns,
-        .sideband =
-            ((double)(now->sideband_ns - then->sideband_ns) + each_ns * records) / elapsed_ns,
-        .other = (switch_ns + agent_ns - each_ns * (samples + records)) / elapsed_ns,
-        .kernel =
-            (double)(now->sampling_ns - then->sampling_ns + now->sideband_ns - then->sideband_ns) /
-            elapsed_ns,
-    };
+    const struct spending *then = &governor->marks[mark];
+    const double samples = (double)(now->samples - then->samples);
+    double work = samples, agent_ns = (double)(now->agent_ns - then->agent_ns);
+    ARRAY_FOREACH (const struct tap, tap, governor->taps) {
+        work += (double)(tap->toll.work - tap->marks[mark].work);
+        agent_ns = fmax(agent_ns - (double)(tap->toll.agent_ns - tap->marks[mark].agent_ns), 0);
+    }
+    const double each_ns = fmin(agent_ns / fmax(work, 1), MAX_AGENT_SAMPLE_NS);
+
+    struct load load = { .elapsed_ns = fmax((double)(now->now_ns - then->now_ns), 1) };
+    load.kernel_sampling = (double)(now->sampling_ns - then->sampling_ns) / load.elapsed_ns;
+    load.sampling = load.kernel_sampling + each_ns * samples / load.elapsed_ns;
+    load.other = (agent_ns - each_ns * work) / load.elapsed_ns;
+    ARRAY_FOREACH (struct tap, tap, governor->taps) {
+        const struct toll *toll = &tap->toll, *old = &tap->marks[mark];
+        tap->load = ((double)(toll->kernel_ns - old->kernel_ns + toll->agent_ns - old->agent_ns) +
+                     each_ns * (double)(toll->work - old->work)) /
+                    load.elapsed_ns;
+        load.taps += tap->load;
+    }
+    return load;
 }
 
-/* Work that is done once, such as reading a binary's symbols, must not swing the rate. */
+static double total_of(const struct load *load)
+{
+    return load->sampling + load->taps + load->other;
+}
+
+static void set_mark(struct governor *governor, enum mark mark, const struct spending *now)
+{
+    governor->marks[mark] = *now;
+    ARRAY_FOREACH (struct tap, tap, governor->taps)
+        tap->marks[mark] = tap->toll;
+}
+
+static unsigned count_limited(const struct governor *governor)
+{
+    unsigned count = 0;
+    ARRAY_FOREACH (const struct tap, tap, governor->taps)
+        count += tap->ration.is_limited;
+    return count;
+}
+
+/*
+ * What sampling and the limited taps have between them. Work that is done once, such as reading a
+ * binary's symbols, must not swing the rate.
+ */
+static double room_to_share(const struct governor *governor, const struct load *load)
+{
+    double room = TARGET * governor->budget - fmin(load->other, governor->upkeep);
+    ARRAY_FOREACH (const struct tap, tap, governor->taps)
+        room -= tap->ration.is_limited ? 0 : tap->load;
+    return room;
+}
+
 static double room_for_sampling(const struct governor *governor, const struct load *load)
 {
-    return fmax(TARGET * governor->budget - load->sideband - fmin(load->other, governor->upkeep),
-                MIN_ROOM * governor->budget);
+    const double least = MIN_ROOM * governor->budget;
+    return fmax(room_to_share(governor, load) - (count_limited(governor) ? least : 0), least);
+}
+
+/* The limited taps get what sampling leaves. */
+static void share_out(struct governor *governor, const struct load *load)
+{
+    const double left =
+        room_to_share(governor, load) - fmin(load->sampling, room_for_sampling(governor, load));
+    const double share = fmax(left, MIN_ROOM * governor->budget) / fmax(count_limited(governor), 1);
+    ARRAY_FOREACH (struct tap, tap, governor->taps)
+        tap->ration.share = share;
+}
+
+/* The costliest tap of those that have no limit, if they crowd out the rest. */
+static struct tap *find_excess(const struct governor *governor)
+{
+    struct tap *costliest = NULL;
+    double room = (TARGET - MIN_ROOM * (count_limited(governor) ? 2 : 1)) * governor->budget;
+    ARRAY_FOREACH (struct tap, tap, governor->taps) {
+        /* A few records that come with work that is done once are charged for it, but no storm. */
+        const bool is_slight = !tap->is_patient && tap->drawn_ns < governor->budget * BURST_NS / 5;
+        if (tap->ration.is_limited || is_slight)
+            continue;
+        room -= tap->load;
+        costliest = !costliest || tap->load > costliest->load ? tap : costliest;
+    }
+    return room < 0 ? costliest : NULL;
+}
+
+/* A storm that is sat out is taken off the load, so that nothing else pays for it. */
+static void limit_taps(struct governor *governor, struct load *load)
+{
+    const double full_ns = governor->budget * BURST_NS;
+    for (struct tap *tap; (tap = find_excess(governor));) {
+        if (tap->is_patient && tap->sat_out_ns < PATIENCE_NS) {
+            /* A long window is mostly the calm before the storm. */
+            tap->sat_out_ns += fmin(load->elapsed_ns, 2 * LOOK_NS);
+            load->taps -= tap->load;
+            tap->load = 0;
+            continue;
+        }
+        /* It has spent the credit, and up to as much again before that was seen. */
+        ration_limit(&tap->ration, tap->load, 2 * full_ns);
+        governor->credit_ns = full_ns / 5; /* Or each of its turns would look like a new storm. */
+    }
+    share_out(governor, load);
 }
 
 static void scale_thinning(struct governor *governor, double factor, const struct spending *now)
 {
     governor->thinning = (uint64_t)fmin(fmax(ceil((double)governor->thinning * factor), 1),
                                         (double)governor->max_thinning);
-    governor->at_change = governor->at_interval = *now;
+    set_mark(governor, MARK_CHANGE, now);
+    set_mark(governor, MARK_INTERVAL, now);
     governor->was_over = false;
 }
 
-void governor_init(struct governor *governor, double budget, uint64_t max_thinning,
+void governor_init(struct governor *governor, double budget, uint64_t max_thinning, GArray *taps,
                    const struct spending *now)
 {
     *governor = (struct governor){ .budget = budget,
                                    .thinning = 1,
+                                   .taps = taps,
                                    .max_thinning = MIN(max_thinning, MAX_THINNING),
-                                   .credit_ns = budget * GOVERNOR_BURST_NS,
-                                   .last = *now,
-                                   .at_change = *now,
-                                   .at_interval = *now };
+                                   .credit_ns = budget * BURST_NS };
+    for (enum mark mark = 0; mark < MARKS; mark++)
+        set_mark(governor, mark, now);
 }
 
-static uint64_t total_ns(const struct spending *spending)
+static void pay(struct governor *governor, const struct spending *now)
 {
-    return spending->sampling_ns + spending->sideband_ns + spending->switch_ns + spending->agent_ns;
+    const double full_ns = governor->budget * BURST_NS;
+    const struct load step = load_since(governor, MARK_WATCH, now);
+    set_mark(governor, MARK_WATCH, now);
+    ARRAY_FOREACH (struct tap, tap, governor->taps) {
+        ration_charge(&tap->ration, step.elapsed_ns, tap->load * step.elapsed_ns);
+        tap->drawn_ns += (tap->load - MIN_ROOM * governor->budget) * step.elapsed_ns;
+        tap->drawn_ns = fmin(fmax(tap->drawn_ns, 0), full_ns / 2);
+        tap->sat_out_ns = fmax(tap->sat_out_ns - PATIENCE_REGAINED * step.elapsed_ns, 0);
+    }
+    governor->credit_ns += (governor->budget - total_of(&step)) * step.elapsed_ns;
+    /* A debt is bounded too, or one storm would keep the agent half blind for minutes. */
+    governor->credit_ns = fmin(fmax(governor->credit_ns, -full_ns / 10), full_ns);
+    if (governor->credit_ns >= full_ns) { /* What is judged starts where the spending did. */
+        set_mark(governor, MARK_CHANGE, now);
+        governor->was_over = false;
+    }
 }
 
 void governor_watch(struct governor *governor, const struct spending *now)
 {
-    const double full_ns = governor->budget * GOVERNOR_BURST_NS;
-    governor->credit_ns += governor->budget * (double)(now->now_ns - governor->last.now_ns) -
-                           (double)(total_ns(now) - total_ns(&governor->last));
-    /* A debt is bounded too, or one storm would keep the agent half blind for minutes. */
-    governor->credit_ns = fmin(fmax(governor->credit_ns, -full_ns / 10), full_ns);
-    if (governor->credit_ns >= full_ns) { /* What is judged starts where the spending did. */
-        governor->at_change = *now;
-        governor->was_over = false;
-    }
-    governor->last = *now;
-    if (governor->credit_ns > full_ns / 20)
-        governor->pauses_sideband = false;
-    if (governor->credit_ns >= 0 || now->now_ns - governor->at_change.now_ns < MIN_WINDOW_NS)
+    pay(governor, now);
+    if (governor->credit_ns >= 0 ||
+        now->now_ns - governor->marks[MARK_CHANGE].now_ns < MIN_WINDOW_NS)
         return;
 
-    struct load load = load_between(&governor->at_change, now);
-    bool was_over = governor->was_over;
-    governor->was_over = load.sampling + load.sideband + load.other > governor->budget;
-    if (!governor->was_over)
+    struct load load = load_since(governor, MARK_CHANGE, now);
+    const bool was_over = governor->was_over;
+    governor->was_over = false;
+    if (total_of(&load) <= governor->budget)
         return;
-    if (load.sideband > TARGET * governor->budget) {
-        governor->pauses_sideband = true;
-        load.sideband = 0;
-    }
+    limit_taps(governor, &load);
+    governor->was_over = total_of(&load) > governor->budget;
     double excess = load.sampling / room_for_sampling(governor, &load);
     /* The agent's time may have gone on work that is done once, so it must show twice. */
-    if (excess > 1 / TARGET && (was_over || load.kernel > governor->budget)) {
+    if (governor->was_over && excess > 1 / TARGET &&
+        (was_over || load.kernel_sampling > governor->budget)) {
         scale_thinning(governor, excess, now);
         governor->has_thinned = true;
     }
-    governor->at_change = *now;
+    set_mark(governor, MARK_CHANGE, now);
+}
+
+uint64_t governor_due_ns(const struct governor *governor)
+{
+    double wait_ns = INFINITY;
+    ARRAY_FOREACH (const struct tap, tap, governor->taps) {
+        if (tap->ration.is_limited)
+            wait_ns = fmin(wait_ns, ration_due_in_ns(&tap->ration));
+        if (tap->is_silent || tap->ration.is_limited ||
+            (tap->is_patient && governor->credit_ns < 0))
+            wait_ns = fmin(wait_ns, LOOK_NS);
+    }
+    return isinf(wait_ns) ? UINT64_MAX : governor->marks[MARK_WATCH].now_ns + (uint64_t)wait_ns;
 }
 
 void governor_review(struct governor *governor, const struct spending *now, double drop_rate)
 {
     governor_watch(governor, now);
-    if (now->now_ns - governor->at_interval.now_ns < MIN_WINDOW_NS)
+    if (now->now_ns - governor->marks[MARK_INTERVAL].now_ns <
+        (count_limited(governor) ? MIN_RATIONED_WINDOW_NS : MIN_WINDOW_NS))
         return;
-    const struct load load = load_between(&governor->at_interval, now);
+    const struct load load = load_since(governor, MARK_INTERVAL, now);
     governor->upkeep = fmin(load.other, governor->last_other);
     governor->last_other = load.other;
+    share_out(governor, &load);
     const double use = load.sampling / room_for_sampling(governor, &load);
-    governor->at_interval = *now;
+    set_mark(governor, MARK_INTERVAL, now);
     if (drop_rate > MAX_DROP_RATE && !governor->has_thinned) {
         governor->cautious_intervals = CAUTIOUS_INTERVALS;
         scale_thinning(governor, fmin(2 / (1 - drop_rate), MAX_STEP), now);

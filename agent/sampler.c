@@ -2,7 +2,6 @@
 #include "agent/sampler_state.h"
 #include "common/base/clock.h"
 
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 enum {
@@ -119,7 +118,9 @@ static bool attach(struct sampler *sampler, int pid, const struct anchor *anchor
 
 static bool attach_anchor(struct sampler *sampler, const struct anchor *anchor, GError **error)
 {
-    return attach(sampler, -1, anchor, sampler->channels, &sampler->extra[MINOR_FAULTS], error);
+    struct channel *last =
+        sampler->options.counts_faults ? &sampler->extra[MINOR_FAULTS] : sampler->extra - 1;
+    return attach(sampler, -1, anchor, sampler->channels, last, error);
 }
 
 static bool attach_threads(struct sampler *sampler, GError **error)
@@ -206,6 +207,7 @@ struct sampler *sampler_open(const struct sampler_options *options, GError **err
     g_array_set_clear_func(sampler->targets, target_clear);
     sampler->sockets = ARRAY_NEW(struct cpu_socket);
     sampler->outputs = ARRAY_NEW(struct channel);
+    sampler->work.unsampled_ns = g_new0(uint64_t, options->events->len);
     sampler_make_channels(sampler);
     return attach_all(sampler, error) ? g_steal_pointer(&sampler) : NULL;
 }
@@ -219,6 +221,7 @@ void sampler_free(struct sampler *sampler)
     g_array_unref(sampler->outputs);
     g_array_unref(sampler->cpus);
     g_array_unref(sampler->sockets);
+    g_free(sampler->work.unsampled_ns);
     g_free(sampler->channels);
     g_free(sampler);
 }
@@ -244,63 +247,11 @@ bool sampler_reopen(struct sampler *sampler, GError **error)
 
 void sampler_enable(struct sampler *sampler, bool enabled)
 {
+    sampler->is_enabled = enabled;
     if (enabled && sampler->options.starts_at_exec)
         return;
     ARRAY_FOREACH (struct target, target, sampler->targets)
         attachment_enable(target->attachment, enabled);
-}
-
-static void control_channel(struct sampler *sampler, const struct channel *channel,
-                            unsigned long request, const void *argument)
-{
-    ARRAY_FOREACH (struct target, target, sampler->targets)
-        attachment_control(target->attachment, channel, request, argument);
-}
-
-static void thin_channel(struct sampler *sampler, struct channel *channel,
-                         const struct perf_event_attr *asked, uint64_t factor)
-{
-    struct perf_event_attr *attr = &channel->attr; /* Later attachments open with it. */
-    factor = MIN(factor, max_thinning_of(asked));
-    if (asked->freq && !event_is_clock(asked)) { /* The kernel steers it, and says each period. */
-        attr->sample_freq = asked->sample_freq / factor;
-        control_channel(sampler, channel, PERF_EVENT_IOC_PERIOD, &attr->sample_freq);
-        return;
-    }
-    /* The kernel makes a clock's frequency a period, and its samples do not follow a change. */
-    uint64_t period = asked->freq ? NS_PER_SECOND / asked->sample_freq : asked->sample_period;
-    if (!attr->freq && attr->sample_period == period * factor)
-        return; /* Setting it starts the period anew, which loses the part that has passed. */
-    attr->freq = false;
-    attr->sample_period = period * factor;
-    capture_set_period(sampler->options.capture, sampler_sample_source(sampler, channel),
-                       attr->sample_period, clock_now_ns(CLOCK_MONOTONIC));
-    control_channel(sampler, channel, PERF_EVENT_IOC_PERIOD, &attr->sample_period);
-}
-
-void sampler_thin(struct sampler *sampler, uint64_t factor)
-{
-    GArray *events = sampler->options.events;
-    for (unsigned i = 0; i < events->len; i++)
-        thin_channel(sampler, &sampler->channels[i], &ARRAY_AT(struct event_spec, events, i)->attr,
-                     factor);
-    sampler->thinning = factor;
-    sampler->most_thinning = MAX(sampler->most_thinning, factor);
-}
-
-uint64_t sampler_max_thinning(const struct sampler *sampler)
-{
-    uint64_t most = 1;
-    ARRAY_FOREACH (const struct event_spec, event, sampler->options.events)
-        most = MAX(most, max_thinning_of(&event->attr));
-    return most;
-}
-
-void sampler_enable_sideband(struct sampler *sampler, bool enabled)
-{
-    control_channel(sampler, &sampler->extra[SIDEBAND],
-                    enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, NULL);
-    capture_resync(sampler->options.capture);
 }
 
 void sampler_add_sample_fds(const struct sampler *sampler, GArray *fds)

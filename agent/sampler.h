@@ -19,6 +19,7 @@ struct sampler_options {
     int pid;             /* The process to follow with its threads and children; 0 for the host. */
     bool starts_at_exec; /* It has yet to exec, and what it does before is of no interest. */
     const char *cgroup_mount_point; /* Needed if the request names cgroups. */
+    bool counts_faults;             /* Each fault then costs a little more. */
     struct capture *capture;
     struct kernel_unwinder *unwinder; /* Or NULL. */
 };
@@ -59,14 +60,23 @@ bool sampler_reopen(struct sampler *sampler, GError **error);
 void sampler_thin(struct sampler *sampler, uint64_t factor);
 /* The factor beyond which no event gives fewer samples. */
 uint64_t sampler_max_thinning(const struct sampler *sampler);
+
 /* Without side-band records, processes are read from /proc as they are sampled. */
-void sampler_enable_sideband(struct sampler *sampler, bool enabled);
+#define SAMPLER_SIDEBAND UINT_MAX
+/* Turns off the event of this number with the group that it leads, or SAMPLER_SIDEBAND. */
+void sampler_pause(struct sampler *sampler, unsigned event);
+/* After an error it stays paused. */
+bool sampler_resume(struct sampler *sampler, unsigned event, GError **error);
+
+/* Opens anew the tracepoints that were throttled in this batch: some kernels never restart one. */
+void sampler_revive(struct sampler *sampler, const struct batch *batch);
 
 /* What has been read from the rings since the sampler opened. */
 struct sampler_work {
     uint64_t samples, sideband_records, switches;
     /* Estimates, each summed over the reads for the CPU that had most in that read. */
     uint64_t sampling_ns, sideband_ns, switch_ns;
+    uint64_t *unsampled_ns; /* For each event, of the hits that gave no sample. Borrowed. */
 };
 
 struct sampler_work sampler_measure_work(struct sampler *sampler, const struct unit_costs *costs);

@@ -71,6 +71,51 @@ static uint64_t mean_sample_cost_ns(const struct sampler *sampler, const struct 
     return count ? total_ns / count : cost_of_event(sampler->channels, costs);
 }
 
+static bool is_tracepoint(const struct event_spec *event, const char *format_start)
+{
+    return event->trace_format && g_str_has_prefix(event->trace_format, format_start);
+}
+
+/* Such an event runs the kernel's counting code each time that it happens, sampled or not. */
+static bool has_hits(const struct event_spec *event)
+{
+    /* The periods of these are nanoseconds, which say nothing of how often they happen. */
+    const bool counts_time = event->is_off_cpu || event_is_clock(&event->attr) ||
+                             is_tracepoint(event, "name: sched_stat_");
+    return !counts_time && !event_is_hardware(&event->attr);
+}
+
+static void measure_hits(struct sampler *sampler, const struct unit_costs *costs,
+                         const struct batch *batch)
+{
+    const GArray *events = sampler->options.events, *cpus = sampler->cpus;
+    const size_t cpu_count = (size_t)ARRAY_AT(struct cpu_rings, cpus, cpus->len - 1)->cpu + 1;
+    g_autofree uint64_t *hits = NULL; /* By event and CPU. Most captures never need it. */
+    for (; sampler->seen_samples < batch->samples->len; sampler->seen_samples++) {
+        const struct sample *sample =
+            ARRAY_AT(struct sample, batch->samples, sampler->seen_samples);
+        if (sample->period <= 1 || sample->cpu >= cpu_count ||
+            !has_hits(ARRAY_AT(struct event_spec, events, sample->event)))
+            continue;
+        hits = hits ? hits : g_new0(uint64_t, events->len * cpu_count);
+        hits[sample->event * cpu_count + sample->cpu] += sample->period - 1;
+    }
+    for (unsigned event = 0; hits && event < events->len; event++) {
+        const bool is_call =
+            is_tracepoint(ARRAY_AT(struct event_spec, events, event), "name: sys_");
+        const uint64_t each_ns = is_call ? costs->syscall_hit_ns : costs->hit_ns;
+        uint64_t most = 0;
+        for (unsigned row = 0; row < cpus->len; row++) {
+            const size_t cpu = (size_t)ARRAY_AT(struct cpu_rings, cpus, row)->cpu;
+            const uint64_t count = hits[event * cpu_count + cpu];
+            sampler->counts[row].probes.count += count;
+            sampler->counts[row].probes.time_ns += count * each_ns;
+            most = MAX(most, count);
+        }
+        sampler->work.unsampled_ns[event] += most * each_ns;
+    }
+}
+
 struct sampler_work sampler_measure_work(struct sampler *sampler, const struct unit_costs *costs)
 {
     uint64_t most_samples = 0, most_records = 0, most_switches = 0;
@@ -89,6 +134,7 @@ struct sampler_work sampler_measure_work(struct sampler *sampler, const struct u
         most_records = MAX(most_records, records);
     }
     const struct batch *batch = capture_open_batch(sampler->options.capture);
+    measure_hits(sampler, costs, batch);
     /* Pricing walks stacks, which is too dear for each wake-up. */
     if (sampler->sample_ns == 0 ||
         (batch->samples->len > 0 && sampler->work.samples >= sampler->next_priced)) {
@@ -147,6 +193,8 @@ void sampler_account(struct sampler *sampler, const struct unit_costs *costs, st
     account_thinning(sampler, batch);
     g_array_append_vals(batch->sockets, sampler->sockets->data, sampler->sockets->len);
 
+    measure_hits(sampler, costs, batch);
+    sampler->seen_samples = 0;
     sampler_measure_work(sampler, costs);
     uint64_t sample_ns = mean_sample_cost_ns(sampler, costs, batch);
     for (unsigned i = 0; i < sampler->cpus->len; i++) {

@@ -50,7 +50,7 @@ static struct channel sample_channel(const struct sampler_options *options,
                                      const struct event_spec *event)
 {
     struct perf_event_attr attr = base_attr(options, event->attr);
-    bool is_member = event->group && event->group != event->name;
+    bool is_member = event_is_member(event);
     if (is_member) /* It runs whenever its leader does. */
         attr.disabled = attr.enable_on_exec = false;
     if (may_be_multiplexed(options->events, event))

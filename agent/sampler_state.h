@@ -1,4 +1,4 @@
-/* What the three files of the sampler share: its channels, its attachments and its accounts. */
+/* What the files of the sampler share: its channels, its attachments and its accounts. */
 #pragma once
 
 #include "agent/anchors.h"
@@ -34,6 +34,8 @@ struct sampler {
     struct cpu_cost *measured; /* `counts` as sampler_measure_work() last saw them. */
     uint64_t *new_switches;    /* For each CPU, since then. They join its side-band count. */
     struct sampler_work work;
+    unsigned seen_samples; /* Those of the open batch whose hits are in `work`. */
+    bool is_enabled;
     uint64_t sample_ns;   /* The cost of a sample, at the last batch's mix of events and depths. */
     uint64_t next_priced; /* The count of `work`'s samples at which that is worked out again. */
     uint64_t thinning, most_thinning; /* Now, and since the last batch. */

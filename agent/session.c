@@ -2,9 +2,9 @@
 
 #include "agent/activity.h"
 #include "agent/bpf_object.h"
+#include "agent/budget.h"
 #include "agent/cpu_stat.h"
 #include "agent/events.h"
-#include "agent/governor.h"
 #include "agent/kernel_symbols.h"
 #include "agent/proc_activity.h"
 #include "agent/sampler.h"
@@ -24,9 +24,6 @@
 #define SIDEBAND_WAKEUP_NS (10 * NS_PER_MS)
 #define SIDEBAND_BURST_NS (500 * SIDEBAND_WAKEUP_NS)
 
-/* While side-band records are paused: how often to read exits, and to think again. */
-#define PAUSED_WAKEUP_NS (250 * NS_PER_MS)
-
 enum {
     TURNS_PER_WATCH = 64, /* So that a storm is seen while its backlog is still being read. */
 };
@@ -44,7 +41,7 @@ struct session {
     struct proc_activity *proc_activity; /* In its place for one process; or NULL. */
     struct cpu_stat *cpu_stat;
     struct unit_costs costs;
-    struct governor governor; /* Unused if there is no budget. */
+    struct budget *budget;
 
     uint64_t run, sequence;
     int64_t wall_offset_ns;
@@ -118,6 +115,7 @@ static bool open_sampler(struct session *session, GError **error)
         .pid = options->pid,
         .starts_at_exec = options->starts_at_exec,
         .cgroup_mount_point = cgroups_mount_point(session->cgroups),
+        .counts_faults = !session->activity,
         .capture = session->capture,
         .unwinder = session->unwinder,
     };
@@ -187,48 +185,6 @@ struct session *session_open(const struct session_options *options, GError **err
     return session;
 }
 
-static struct spending spending_so_far(struct session *session)
-{
-    const struct sampler_work work = sampler_measure_work(session->sampler, &session->costs);
-    return (struct spending){
-        .now_ns = monotonic_ns(),
-        .samples = work.samples,
-        .sideband_records = work.sideband_records,
-        .switches = work.switches,
-        .sampling_ns = work.sampling_ns,
-        .sideband_ns = work.sideband_ns,
-        .switch_ns = work.switch_ns,
-        .agent_ns = own_cpu_time_ns(session),
-    };
-}
-
-/* With a batch, its interval has just ended. */
-static void govern(struct session *session, const struct batch *batch)
-{
-    struct governor *governor = &session->governor;
-    if (governor->budget == 0 || session->options.request->is_idle)
-        return;
-    const struct governor before = *governor;
-    const struct spending spending = spending_so_far(session);
-    if (batch)
-        governor_review(governor, &spending,
-                        loss_drop_rate(&batch->stats.lost, batch->samples->len));
-    else
-        governor_watch(governor, &spending);
-
-    if (governor->thinning != before.thinning) {
-        sampler_thin(session->sampler, governor->thinning);
-        if (MIN(governor->thinning, before.thinning) == 1)
-            program_log(governor->thinning == 1
-                            ? "back at the rate that was asked for"
-                            : "thinning the samples, to keep to the budget and lose none");
-    }
-    if (governor->pauses_sideband != before.pauses_sideband)
-        sampler_enable_sideband(session->sampler, !governor->pauses_sideband);
-    if (session->activity)
-        activity_pool_strangers(session->activity, governor->pauses_sideband);
-}
-
 void session_start(struct session *session)
 {
     session->cpu_stat =
@@ -238,10 +194,16 @@ void session_start(struct session *session)
     else if (session->options.pid)
         session->proc_activity = proc_activity_new(session->capture, session->options.pid);
     session->started_ns = session->batch_start_ns = session->flushed_ns = monotonic_ns();
-    const struct spending spending = spending_so_far(session);
-    session->cpu_time_ns = spending.agent_ns;
-    governor_init(&session->governor, session->options.request->budget,
-                  sampler_max_thinning(session->sampler), &spending);
+    session->cpu_time_ns = own_cpu_time_ns(session);
+    const struct capture_request *request = session->options.request;
+    const struct budget_options budget = { .share = request->is_idle ? 0 : request->budget,
+                                           .events = session->events,
+                                           .capture = session->capture,
+                                           .sampler = session->sampler,
+                                           .activity = session->activity,
+                                           .syscalls = request->syscalls,
+                                           .costs = &session->costs };
+    session->budget = budget_new(&budget, session->cpu_time_ns);
     sampler_enable(session->sampler, !session->options.request->is_idle);
 }
 
@@ -308,8 +270,11 @@ static bool end_batch(struct session *session, bool is_final, GError **error)
     cpu_stat_account(session->cpu_stat, !session->options.pid, batch);
     if (session->activity)
         activity_account(session->activity, &session->costs, batch);
-    if (!is_final)
-        govern(session, batch);
+    budget_account(session->budget, batch, session->wall_offset_ns);
+    if (!is_final) {
+        budget_review(session->budget, batch, own_cpu_time_ns(session));
+        sampler_revive(session->sampler, batch);
+    }
 
     uint64_t cpu_time_ns = own_cpu_time_ns(session);
     batch->stats.agent_cpu_ns = cpu_time_ns - session->cpu_time_ns;
@@ -337,13 +302,14 @@ static bool collect(struct session *session, uint64_t until_ns, GError **error)
         if (!end_batch_if_full(session, until_ns, error))
             return false;
         if (++turns % TURNS_PER_WATCH == 0)
-            govern(session, NULL);
+            budget_watch(session->budget, own_cpu_time_ns(session));
     }
     session->flushed_ns = MAX(session->flushed_ns, until_ns);
     capture_flush(session->capture, session->flushed_ns);
+    budget_note_flush(session->budget, session->flushed_ns);
     if (session->activity)
         activity_read_exits(session->activity, session->flushed_ns);
-    govern(session, NULL);
+    budget_watch(session->budget, own_cpu_time_ns(session));
     return end_batch_if_full(session, until_ns, error);
 }
 
@@ -397,8 +363,7 @@ static bool wait_for_work(struct session *session, struct watched *watched, uint
                           !(watched->has_only_sideband && sampler_has_sideband(session->sampler));
     if (!hears_sideband)
         deadline_ns = MIN(deadline_ns, session->sideband_ready_ns);
-    if (session->governor.pauses_sideband)
-        deadline_ns = MIN(deadline_ns, now_ns + PAUSED_WAKEUP_NS);
+    deadline_ns = MIN(deadline_ns, budget_due_ns(session->budget));
     uint64_t left_ns = deadline_ns > now_ns ? deadline_ns - now_ns : 0;
     struct timespec left = { (time_t)(left_ns / NS_PER_SECOND), (long)(left_ns % NS_PER_SECOND) };
     unsigned count = hears_sideband ? watched->fds->len : watched->sideband_index;
@@ -502,6 +467,7 @@ void session_free(struct session *session)
 {
     if (!session)
         return;
+    budget_free(session->budget);
     cpu_stat_free(session->cpu_stat);
     activity_free(session->activity);
     proc_activity_free(session->proc_activity);

@@ -4,7 +4,6 @@
 #include "agent/event_syntax.h"
 #include "agent/session.h"
 #include "agent/sweep_journal.h"
-#include "agent/sweep_meter.h"
 #include "agent/sweep_policy.h"
 #include "common/base/clock.h"
 #include "common/base/program.h"
@@ -24,8 +23,6 @@
 /* A comparison tells a change from chance by how a host's batches differ from each other. */
 #define BATCHES_PER_SWEEP 8
 #define MIN_INTERVAL_NS (250 * NS_PER_MS)
-/* What the governor cannot thin is judged by the batch, so those must come soon. */
-#define UNTHINNED_INTERVAL_NS (2 * NS_PER_SECOND)
 
 struct sweeper {
     const struct agent_options *options;
@@ -36,10 +33,7 @@ struct sweeper {
     bool has_poller, has_worker;
     clockid_t worker_clock;
 
-    /* Of the sweep that is running. The worker's own. */
-    uint64_t batches;
-    struct sweep_meter meter;
-    GError *overrun;
+    uint64_t batches; /* Of the sweep that is running. The worker's own. */
 
     pthread_mutex_t lock; /* Guards the rest. */
     pthread_cond_t changed;
@@ -56,9 +50,6 @@ static bool ship(void *context, struct batch *batch, GError **error)
         return false;
     uplink_send(sweeper->uplink, packed, 0);
     sweeper->batches++;
-    if (!sweeper->overrun && !batch->header.is_final &&
-        !sweep_meter_charge(&sweeper->meter, batch, &sweeper->overrun))
-        eventfd_write(sweeper->stop_fd, 1);
     return true;
 }
 
@@ -75,8 +66,6 @@ static bool capture(struct sweeper *sweeper, const struct sweep_order *order, GE
     struct batch_options batches = sweeper->options->batches;
     batches.interval_ns =
         MIN(batches.interval_ns, MAX(order->duration_ns / BATCHES_PER_SWEEP, MIN_INTERVAL_NS));
-    if (request.budget > 0 && (request.syscalls || request.off_cpu))
-        batches.interval_ns = MIN(batches.interval_ns, UNTHINNED_INTERVAL_NS);
     const struct session_options options = {
         .request = &request,
         .batches = &batches,
@@ -128,15 +117,13 @@ static void *work(void *context)
         }
         g_autoptr(GError) error = NULL;
         sweeper->batches = 0;
-        sweeper->meter = (struct sweep_meter){ 0 };
         if (sweep_journal_write(sweeper->options->state_folder, sweeper->reports, &error)) {
             pthread_mutex_unlock(&sweeper->lock);
             capture(sweeper, &sweeper->order, &error);
             malloc_trim(0);
             pthread_mutex_lock(&sweeper->lock);
         }
-        report_end(sweeper, error ? error : sweeper->overrun);
-        g_clear_error(&sweeper->overrun);
+        report_end(sweeper, error);
     }
     pthread_mutex_unlock(&sweeper->lock);
     return NULL;

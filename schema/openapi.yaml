@@ -269,6 +269,11 @@ components:
         throttles: *count
         drop_rate: &share {type: number, minimum: 0, maximum: 1}
         thinned: &flag {type: boolean}
+        paused:
+          type: array
+          items:
+            properties: {kind: {enum: [event, sideband, syscalls, exits]}, hosts: *count,
+                         event: {type: [string, "null"]}, paused_ns: *count, share: *share}
         missing_batches: *count
         gap_count: *count
         gaps:
@@ -401,6 +406,7 @@ components:
               lost_records: *count
               worst_cpu: *optionalCount
               thinning: *count
+              paused_ns: *count
               dropped_batches: *count
               flags: *texts
               flag_details:

@@ -18,11 +18,11 @@ enum {
 struct task_state {
     __u64 major_faults, minor_faults, run_ns; /* As last told. */
     __u64 call_start_ns;
-    __u32 call_number, has_exited;
+    __u32 call_number, call_pauses, has_exited;
 };
 
 const volatile struct activity_settings settings;
-__u32 epoch SEC(".data.epoch");
+struct activity_control control SEC(".data.control");
 
 struct {
     __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
@@ -53,11 +53,12 @@ struct {
 
 static struct activity_syscall no_calls; /* Too large for the stack. */
 
-static __always_inline void count(__u64 probes, __u64 lost)
+static __always_inline void count(__u64 exit_probes, __u64 call_probes, __u64 lost)
 {
     struct activity_totals *sum = bpf_map_lookup_elem(&totals, &(__u32){ 0 });
     if (sum) {
-        sum->probes += probes;
+        sum->exit_probes += exit_probes;
+        sum->call_probes += call_probes;
         sum->lost += lost;
     }
 }
@@ -80,7 +81,7 @@ int on_fork(__u64 *arguments)
 {
     /* NOLINTBEGIN(performance-no-int-to-ptr): the kernel passes every argument as an integer. */
     if (state_of((struct task_struct *)arguments[0]))
-        count(1, !make_state((struct task_struct *)arguments[1]));
+        count(1, 0, !make_state((struct task_struct *)arguments[1]));
     /* NOLINTEND(performance-no-int-to-ptr) */
     return 0;
 }
@@ -126,7 +127,7 @@ static __always_inline void send_counts(struct task_struct *task, struct task_st
     if (!read_counts(&counts, task, told))
         return;
     const long failed = bpf_ringbuf_output(&exits, &counts, sizeof(counts), BPF_RB_NO_WAKEUP);
-    count(1, failed != 0);
+    count(1, 0, failed != 0);
     if (told)
         mark_told(told, &counts);
 }
@@ -182,13 +183,14 @@ int on_call(__u64 *arguments)
         arguments[1] < ACTIVITY_32_BIT_CALL ? (__u32)arguments[1] : ACTIVITY_32_BIT_CALL - 1;
     if (bpf_core_field_exists(task->thread_info.status) && (task->thread_info.status & TS_COMPAT))
         state->call_number |= ACTIVITY_32_BIT_CALL;
+    state->call_pauses = control.pauses;
     state->call_start_ns = bpf_ktime_get_ns();
     return 0;
 }
 
 static __always_inline struct activity_syscall *find_sums(struct task_struct *task, __u32 number)
 {
-    const struct activity_syscall_key key = { task->pid, number, epoch,
+    const struct activity_syscall_key key = { task->pid, number, control.epoch,
                                               (__u32)((__u64)task->cgroups >> 6) };
     struct activity_syscall *sums = bpf_map_lookup_elem(&syscalls, &key);
     if (sums)
@@ -216,12 +218,13 @@ int on_return(__u64 *arguments)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     struct task_state *state = bpf_task_storage_get(&tasks, task, NULL, 0);
-    if (!state || state->call_start_ns == 0 || (__u32)task->tgid == settings.agent_pid)
+    if (!state || state->call_start_ns == 0 || state->call_pauses != control.pauses ||
+        (__u32)task->tgid == settings.agent_pid)
         return 0;
     const __u64 time_ns = bpf_ktime_get_ns() - state->call_start_ns;
     state->call_start_ns = 0;
     struct activity_syscall *sums = find_sums(task, state->call_number);
-    count(2, !sums);
+    count(0, 2, !sums);
     if (!sums)
         return 0;
     sums->calls++;

@@ -13,6 +13,12 @@ struct activity_settings {
     __u32 followed_pid; /* Only it and what it starts count; 0 for all. */
 };
 
+/* What the agent changes as it runs. */
+struct activity_control {
+    __u32 epoch;
+    __u32 pauses; /* So far. A call that was noted before the last may have returned unseen. */
+};
+
 struct activity_thread {
     __u64 cgroup_id, time_ns;
     __u32 pid, tid;
@@ -41,5 +47,5 @@ struct activity_syscall {
 
 /* For each CPU, since the program was loaded. */
 struct activity_totals {
-    __u64 probes, lost;
+    __u64 exit_probes, call_probes, lost;
 };

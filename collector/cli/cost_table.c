@@ -17,8 +17,9 @@ static const struct {
 
 static void print_cpus(const json_t *host)
 {
-    table_comment("%s", "Kernel times are estimates. SAM: sampling, MUX: multiplexing, "
-                        "SB: side-band records, PROBE: eBPF.");
+    table_comment("%s", "Kernel times are estimates. SAM: sampling, MUX: multiplexing,");
+    table_comment("%s",
+                  "SB: side-band records, PROBE: eBPF programs and unsampled hits of events.");
     AUTO(table) table = table_new();
     table_column(table, "CPU", ALIGN_RIGHT);
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {

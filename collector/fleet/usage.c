@@ -20,6 +20,7 @@ struct usage usage_of(const struct batch *batch)
     struct usage usage = {
         .batches = 1 + batch->merged_batches,
         .stats = batch->stats,
+        .paused_ns = batch_paused_ns(batch),
         .skew_readings = batch->has_skew ? 1 + batch->merged_batches : 0,
         .skew_ns = batch->skew_ns,
     };
@@ -42,6 +43,7 @@ void usage_merge(struct usage *sum, const struct usage *more)
     count_add(&sum->budget.elapsed_ns, more->budget.elapsed_ns);
     count_add(&sum->budget.allowed_ns, more->budget.allowed_ns);
     count_add(&sum->budget.spent_ns, more->budget.spent_ns);
+    count_add(&sum->paused_ns, more->paused_ns);
     sum->thinning = MAX(sum->thinning, more->thinning);
     if (more->skew_readings &&
         (!sum->skew_readings || imaxabs(more->skew_ns) < imaxabs(sum->skew_ns)))

@@ -13,7 +13,8 @@ struct usage {
     struct events_stats stats;
     struct overhead cost;
     struct budget_use budget;
-    uint64_t thinning; /* The most of any event. */
+    uint64_t thinning;  /* The most of any event. */
+    uint64_t paused_ns; /* In each batch, that of whatever was paused longest. */
     uint64_t skew_readings;
     int64_t skew_ns; /* The reading nearest to 0, which a delay on the way has spoilt least. */
     /* The longest wait for a batch that was due, and the agent's interval at the time. */

@@ -73,6 +73,8 @@ static bool visit_batch(const struct batch *batch, void *context, GError **error
         }
         count_add(&coverage->samples, event->samples);
         coverage->thinning = MAX(coverage->thinning, event->thinning);
+        paused_add(coverage->paused, PAUSED_EVENT, event->name, batch->header.host,
+                   event->paused_ns);
         loss_add(&selected.lost, &event->lost);
         count_add(&selected.throttles, event->throttles);
     }
@@ -81,6 +83,7 @@ static bool visit_batch(const struct batch *batch, void *context, GError **error
     loss_add(&coverage->lost, &stats->lost);
     count_add(&coverage->throttles, stats->throttles);
     count_add(&coverage->lost_sideband, batch->stats.lost_sideband);
+    paused_add_stats(coverage->paused, batch);
     return pass->visitor->visit(batch, pass->visitor->context, error);
 }
 
@@ -143,6 +146,7 @@ struct coverage *coverage_scan(struct source *source, const struct selection *se
     coverage->reporting = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     coverage->overheads = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_overhead);
     coverage->events = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    coverage->paused = paused_tree_new();
     coverage->gaps = ARRAY_NEW(struct gap);
     coverage->shared_names = g_ptr_array_new();
 
@@ -198,6 +202,7 @@ void coverage_free(struct coverage *coverage)
     g_hash_table_unref(coverage->reporting);
     g_hash_table_unref(coverage->events);
     g_hash_table_unref(coverage->overheads);
+    g_tree_unref(coverage->paused);
     g_array_unref(coverage->gaps);
     g_ptr_array_unref(coverage->shared_names);
     g_free(coverage);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/query/gaps.h"
+#include "collector/query/paused.h"
 
 /* A batch that overlaps the range counts whole, since losses have no time of their own. */
 struct coverage {
@@ -14,6 +15,7 @@ struct coverage {
     uint64_t lost_sideband, throttles;
     GHashTable *overheads; /* A reporting host's name to its struct overhead. */
     uint64_t thinning;     /* The most that a selected event was thinned by; 0 or 1 if none was. */
+    GTree *paused;         /* struct paused. Of events, only the selected ones. */
     GArray *gaps;          /* struct gap, of the reporting hosts, by host and time. */
     GPtrArray *shared_names; /* Those under which two agents ran at once. */
     /* Set by whoever reads the samples. */

@@ -2,6 +2,7 @@
 
 #include "collector/report/cost_json.h"
 #include "collector/report/gaps_json.h"
+#include "collector/report/paused_json.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
 
@@ -111,6 +112,7 @@ void document_warn_of_sources(const struct report_request *request,
                       "%" PRIu64 " fork, exec or mmap records were lost, so some names may be "
                       "missing or wrong",
                       coverage->lost_sideband);
+    paused_warn(coverage, PAUSED_SIDEBAND, output);
 }
 
 void document_warn_of_coverage(const struct report_request *request,
@@ -130,6 +132,7 @@ void document_warn_of_coverage(const struct report_request *request,
                       "few as 1 sample in %" PRIu64 ", so periods are unbiased but sample counts "
                       "are lower; raise its --budget or --sweep-budget for more detail",
                       coverage->thinning);
+    paused_warn(coverage, PAUSED_EVENT, output);
 }
 
 void document_warn_of_profile(const struct report_request *request, const struct profile *profile,
@@ -185,6 +188,7 @@ json_t *document_coverage(const struct selection *selection, const struct covera
         "throttles", json_count(coverage->throttles),
         "drop_rate", loss_drop_rate(&coverage->lost, coverage->samples));
     json_object_set_new(json, "thinned", json_boolean(coverage->thinning > 1));
+    paused_describe(coverage, json);
     gaps_describe(coverage, json);
     const struct stack_quality *quality = &coverage->quality;
     if (coverage->has_quality)

@@ -52,7 +52,7 @@ static json_t *host_json(const struct host_info *host, const struct usage *usage
 {
     const struct cpu_cost *worst = overhead_worst_cpu(&usage->cost);
     /* clang-format off */
-    return json_pack("{so so so so so so so so so so sf sf so sf so so so so so so}",
+    return json_pack("{so so so so so so so so so so sf sf so sf so so so so so so so}",
         "host", json_name(host->name),
         "labels", json_labels(host->labels),
         "version", json_name(host->version),
@@ -70,6 +70,7 @@ static json_t *host_json(const struct host_info *host, const struct usage *usage
         "agent_memory_bytes", json_count(usage->stats.agent_memory_bytes),
         "throttles", json_count(usage->stats.throttles),
         "thinning", json_count(MIN(usage->thinning, INT64_MAX)),
+        "paused_ns", json_count(usage->paused_ns),
         "dropped_batches", json_count(usage->stats.dropped_batches),
         "major_faults", json_count(usage->stats.major_faults),
         "minor_faults", json_count(usage->stats.minor_faults));

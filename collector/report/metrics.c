@@ -40,6 +40,11 @@ static double thinning(const struct usage *usage)
     return (double)MAX(usage->thinning, 1);
 }
 
+static double paused(const struct usage *usage)
+{
+    return seconds((double)usage->paused_ns);
+}
+
 static double skew(const struct usage *usage)
 {
     return usage->skew_readings ? seconds((double)usage->skew_ns) : NAN;
@@ -54,6 +59,7 @@ static const struct figure {
     { "host_lost_samples_total", "Samples lost, by the kernel or in a full ring.", losses },
     { "host_throttles_total", "Times that the kernel throttled sampling.", throttles },
     { "host_dropped_batches_total", "Batches that the agent dropped unsent.", dropped_batches },
+    { "host_paused_seconds_total", "Time for which the budget had a source turned off.", paused },
     { "host_drop_ratio", "Lost samples over kept and lost ones.", usage_drop_rate },
     { "host_kernel_overhead_ratio", "The estimated share of the worst CPU that profiling takes.",
       usage_kernel_overhead },

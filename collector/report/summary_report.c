@@ -1,5 +1,6 @@
 /* `summary`: faults, run time and system calls, for each thread or other keys. */
 #include "collector/query/summary.h"
+#include "collector/report/paused_json.h"
 #include "collector/report/reports.h"
 
 #include <inttypes.h>
@@ -76,6 +77,8 @@ static json_t *row_json(const struct sort *sort, const struct summary_row *row, 
 
 static void warn(const struct summary *summary, struct report_output *output)
 {
+    paused_warn(summary->coverage, PAUSED_SYSCALLS, output);
+    paused_warn(summary->coverage, PAUSED_EXITS, output);
     if (summary->lost_activity > 0)
         document_warn(output,
                       "%" PRIu64 " system calls or exits found no room in the kernel's tables, so "

@@ -69,7 +69,8 @@ struct interval interval_of(const struct batch *batch)
 bool batch_is_calm(const struct batch *batch)
 {
     const struct events_stats *stats = &batch->stats;
-    if (stats->lost.samples || stats->lost.records || stats->throttles || stats->dropped_batches)
+    if (stats->lost.samples || stats->lost.records || stats->throttles || stats->dropped_batches ||
+        batch_paused_ns(batch))
         return false;
     ARRAY_FOREACH (const struct batch_event, event, batch->events) {
         if (event->thinning > 1)

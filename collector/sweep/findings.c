@@ -101,19 +101,29 @@ static bool count_batch(const struct batch *batch, void *context, GError **error
            arrivals->health.visit(batch, arrivals->health.context, error);
 }
 
+/* What the host gave up to keep to the budget; or NULL. */
+static char *describe_savings(const struct usage *usage)
+{
+    if (usage->paused_ns)
+        return g_strdup_printf("over budget: part of the capture was paused for %.0f%% of the time",
+                               100 * share_of(usage->paused_ns, usage->cost.elapsed_ns));
+    if (usage->thinning > 1)
+        return g_strdup_printf("over budget: it took as few as one sample in %" PRIu64,
+                               usage->thinning);
+    return NULL;
+}
+
 /* The other flags are about the host's clock and its link, on which a sweep has no bearing. */
 static void end_host(struct run_host *host, const struct host_health *health)
 {
     static const enum flag costs[] = { FLAG_DROP, FLAG_KERNEL_OVERHEAD, FLAG_AGENT_OVERHEAD,
                                        FLAG_OVER_BUDGET, FLAG_THROTTLED };
-    const bool is_thinned = health->usage.thinning > 1;
-    g_autofree char *thinned = g_strdup_printf(
-        "over budget: it took as few as one sample in %" PRIu64, health->usage.thinning);
-    const char *reason = is_thinned ? thinned : NULL;
+    g_autofree char *savings = describe_savings(&health->usage);
+    const char *reason = savings;
     json_t *flags = json_array();
     for (size_t i = 0; i < G_N_ELEMENTS(costs); i++) {
         const struct flag_history *history = &health->flags[costs[i]];
-        if (!history->episodes && !(is_thinned && costs[i] == FLAG_OVER_BUDGET))
+        if (!history->episodes && !(savings && costs[i] == FLAG_OVER_BUDGET))
             continue;
         json_array_append_new(flags, json_string(flag_rules[costs[i]].name));
         reason = reason ? reason : history->cause;

@@ -175,6 +175,11 @@ void capture_add_id(struct capture *capture, uint32_t source, uint64_t id)
     id_map_set(capture->sources_by_id, id, source);
 }
 
+void capture_remove_id(struct capture *capture, uint64_t id)
+{
+    g_hash_table_remove(capture->sources_by_id, GSIZE_TO_POINTER(id));
+}
+
 void capture_replay(struct capture *capture, uint32_t source, struct cursor record, bool is_lasting)
 {
     const struct record_source *layout =

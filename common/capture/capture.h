@@ -110,6 +110,8 @@ bool capture_knows_thread(const struct capture *capture, uint32_t pid, uint32_t 
 
 /* Says that a kernel id (PERF_EVENT_IOC_ID) is this source's. For CAPTURE_SOURCE_BY_ID. */
 void capture_add_id(struct capture *capture, uint32_t source, uint64_t id);
+/* For an event that is closed, once its records have all been pushed. */
+void capture_remove_id(struct capture *capture, uint64_t id);
 
 /* Takes one whole record, header included, at any alignment. What must wait is copied. */
 void capture_push(struct capture *capture, uint32_t source, const void *record, size_t size_bytes);

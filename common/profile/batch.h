@@ -51,6 +51,8 @@ struct batch_event {
     uint64_t fixed_period;
     /* To keep to its budget the agent took as few as one sample in so many; 0 if it took all. */
     uint64_t thinning;
+    uint64_t
+        paused_ns;     /* For the same reason it was off this long. Its periods make up for that. */
     const char *group; /* The name of its group's leader, or "" if it is in none. */
     /* Set if it had to share a counter, and so ran for only part of the time. */
     uint64_t enabled_ns, running_ns;
@@ -189,6 +191,9 @@ static inline uint64_t batch_elapsed_ns(const struct batch *batch)
 {
     return batch->header.end_ns - batch->header.start_ns - (uint64_t)batch->pause_ns;
 }
+
+/* For how long the budget had a source turned off: the longest of any. */
+uint64_t batch_paused_ns(const struct batch *batch);
 
 static inline const struct batch_thread *batch_thread_at(const struct batch *batch, uint32_t thread)
 {

@@ -31,6 +31,9 @@ void events_stats_add(struct events_stats *sum, const struct events_stats *more)
     count_add(&sum->minor_faults, more->minor_faults);
     count_add(&sum->lost_activity, more->lost_activity);
     count_add(&sum->dropped_batches, more->dropped_batches);
+    count_add(&sum->sideband_paused_ns, more->sideband_paused_ns);
+    count_add(&sum->syscalls_paused_ns, more->syscalls_paused_ns);
+    count_add(&sum->exits_paused_ns, more->exits_paused_ns);
     count_add(&sum->agent_cpu_ns, more->agent_cpu_ns);
     sum->agent_memory_bytes = MAX(sum->agent_memory_bytes, more->agent_memory_bytes);
 }

@@ -18,6 +18,8 @@ struct events_stats {
     uint64_t major_faults, minor_faults;
     uint64_t lost_activity;   /* Threads' and system calls' figures that found no room. */
     uint64_t dropped_batches; /* Earlier ones that the agent could not keep for the collector. */
+    /* To keep to its budget the agent did not follow these for so long. */
+    uint64_t sideband_paused_ns, syscalls_paused_ns, exits_paused_ns;
     uint64_t agent_cpu_ns;
     uint64_t agent_memory_bytes; /* Resident, at the end of the interval. */
 };
@@ -32,7 +34,7 @@ struct cost {
 struct cpu_cost {
     uint32_t cpu;
     struct cost sampling, multiplexing, sideband;
-    struct cost probes; /* Our eBPF programs that count faults and system calls. */
+    struct cost probes; /* Our eBPF programs, and the hits of events that gave no sample. */
 };
 
 /* Samples that never arrived, each counted once. */

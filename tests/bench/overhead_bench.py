@@ -71,6 +71,41 @@ def governed(bench):
             ("period against cpu.stat", f"{error:+.1%}", "within 10%", abs(error) <= 0.1)]
 
 
+def taken_from_reads(bench, options):
+    """The share of its time that a loop of reads loses, and the estimate of the probes' share."""
+    rounds = []
+    for _ in range(ROUNDS):
+        read_ns = float(bench.recorded(options, READS, 1_000_000))
+        (cost,) = bench.ask("stats")["costs"]
+        probes_ns = sum(cpu["probes"]["time_ns"] for cpu in cost["cpus"]) / 1_000_000
+        rounds.append((1 - bench.alone(READS, 1_000_000) / read_ns, probes_ns / read_ns))
+    return map(statistics.median, zip(*rounds))
+
+
+def storm(bench, name, options, unbounded):
+    """A loop's speed varies by more than 1%, so the cost is what it loses while the source is on,
+    times the share of the time that it is on, plus the agent's CPU time."""
+    taken, estimate = taken_from_reads(bench, unbounded)
+    bench.recorded(["--budget", "1%", "--interval", "5s", "--duration", "41s", *options],
+                   READS, 10 ** 12)
+    settled = wire.read_recording(bench.recording)[-5:-1]
+    elapsed_ns = settled[-1]["header"]["end_ns"] - settled[0]["header"]["start_ns"]
+    running = 1 - sum(batch["stats"].get("syscalls_paused_ns", 0)
+                      + wire.column(batch, "events", "paused_ns")[0]
+                      for batch in settled) / elapsed_ns
+    agent = sum(batch["stats"]["agent_cpu_ns"] for batch in settled) / elapsed_ns
+    print(f"{name} takes {taken:.1%} and is on for {running:.2%}; the agent takes {agent:.2%}\n")
+    ratio, total = estimate / taken, running * taken + agent
+    return [(f"estimate / slowdown of {name}", f"{ratio:.2f}", "0.5 to 2", 0.5 <= ratio <= 2),
+            (f"cost of a storm on {name}", f"{total:.2%}", "1% or less", total <= 0.01)]
+
+
+def storms(bench):
+    tracepoint = ["-e", "syscalls:sys_enter_pread64"]
+    return (storm(bench, "a tracepoint", tracepoint, [*tracepoint, "-c", 10000])
+            + storm(bench, "--syscalls", ["--syscalls"], ["--syscalls"]))
+
+
 def system_calls(bench):
     rounds = [(bench.alone(READS, 1_000_000),
                float(bench.recorded(["--syscalls"], READS, 1_000_000)),
@@ -89,7 +124,7 @@ def main():
     try:
         with tempfile.TemporaryDirectory(prefix="fleetprof-bench-") as name:
             bench = Bench(Path(name), cgroup)
-            return judge(estimates(bench) + governed(bench) + system_calls(bench))
+            return judge(estimates(bench) + governed(bench) + storms(bench) + system_calls(bench))
     finally:
         cgroup.remove()
 

@@ -1,6 +1,7 @@
 """The fixtures of the end-to-end tests. Whatever one starts or makes, it ends or removes."""
 
 import contextlib
+import fcntl
 import itertools
 import os
 import pwd
@@ -14,6 +15,18 @@ import pytest
 
 from support import cgroups, clickhouse, paths, wire
 from support.programs import Agent, Cli, Collector, Port, Workload
+
+
+@pytest.fixture(autouse=True)
+def turn(request, tmp_path_factory):
+    """Waits until the test may run: with others, or with none if it is marked `alone`."""
+    folder = tmp_path_factory.getbasetemp().parent  # All the workers have the same.
+    with open(folder / "running.lock", "w") as running:
+        with open(folder / "queue.lock", "w") as queue:  # Or others would keep overtaking.
+            fcntl.flock(queue, fcntl.LOCK_EX)
+            is_alone = request.node.get_closest_marker("alone")
+            fcntl.flock(running, fcntl.LOCK_EX if is_alone else fcntl.LOCK_SH)
+        yield
 
 
 @pytest.fixture

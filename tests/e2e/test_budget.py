@@ -6,11 +6,11 @@ from support import paths, process, wire
 
 
 def record(cli, cgroup, tmp_path, *arguments, command):
-    """Returns the batches, and the summed period of the one event."""
+    """Returns the batches, and the summed period of the last event."""
     path = tmp_path / "governed.fprof"
     cli.run("record", "-a", "--cgroup", cgroup, "-o", path, *arguments, "--",
             *cgroup.command(*command))
-    (event,) = cli.json("query", "-i", path, "--sort", "host")["events"]
+    event = cli.json("query", "-i", path, "--sort", "host")["events"][-1]
     return wire.read_recording(path), event["period"]
 
 
@@ -18,11 +18,22 @@ def thinning(batch):
     return max(wire.column(batch, "events", "thinning"))
 
 
-def share_of_a_cpu(batches):
-    """What the agent took, and the kernel for sampling."""
+def share_of_a_cpu(batches, kinds=("sampling_ns", "sideband_ns", "probe_ns")):
+    """What the agent took, and the kernel for these kinds of work."""
     spent_ns = sum(batch["stats"]["agent_cpu_ns"] for batch in batches)
-    spent_ns += sum(max(wire.column(batch, "cpu_costs", "sampling_ns")) for batch in batches)
+    spent_ns += sum(max(wire.column(batch, "cpu_costs", kind))
+                    for batch in batches for kind in kinds)
     return spent_ns / (batches[-1]["header"]["end_ns"] - batches[0]["header"]["start_ns"])
+
+
+def after(batches, seconds):
+    """By time, as the first burst may fill several batches before it has used up the credit."""
+    return [batch for batch in batches
+            if batch["header"]["start_ns"] > batches[0]["header"]["start_ns"] + seconds * 1e9]
+
+
+def paused(document):
+    return {each["event"] or each["kind"]: each["share"] for each in document["coverage"]["paused"]}
 
 
 @pytest.mark.parametrize("walk", ["ebpf", "fp"])
@@ -47,17 +58,82 @@ def test_a_hot_tracepoint_is_thinned_and_its_total_stays_right(cli, cgroup, tmp_
 
 
 @pytest.mark.unsanitized
-def test_an_endless_hot_tracepoint_stays_within_the_budget(cli, cgroup, tmp_path):
-    batches, _ = record(cli, cgroup, tmp_path, "-e", "syscalls:sys_enter_getsid", "--budget", "3%",
-                        "--interval", "1s", "--duration", "6s",
-                        command=[paths.WORKLOAD, "forever", "getsid", 10000])
+@pytest.mark.alone
+def test_a_lasting_storm_of_hits_is_thinned_and_then_paused_and_its_total_stays_right(
+        cli, cgroup, tmp_path):
+    batches, period = record(cli, cgroup, tmp_path, "-e", "syscalls:sys_enter_getsid", "--budget",
+                             "1%", "--interval", "1s", "-m", "32M",
+                             command=[paths.WORKLOAD, "steady", 24000])
 
-    # By time, as the first burst may fill several batches before it has used up the credit.
-    settled_ns = batches[0]["header"]["start_ns"] + 1_900_000_000
-    settled = [batch for batch in batches if batch["header"]["start_ns"] > settled_ns]
-    # Credit saved before then is spent if the workload speeds up; over 4 s it adds under a point.
-    assert share_of_a_cpu(settled) < 0.03 + 0.01
+    early = after(batches, 1.9)[:6]
+    # Credit saved before then may be spent, and adds under a third.
+    assert share_of_a_cpu(early, ["sampling_ns"]) < 0.01 * 4 / 3 < share_of_a_cpu(early)
+    hits = sum(sum(wire.column(batch, "cpu_costs", "probe_count")) for batch in early)
+    assert hits == pytest.approx(6 * 300_000, rel=0.05)
+    assert share_of_a_cpu(after(batches, 13.9)) < 0.01
     assert max(batch["stats"]["agent_memory_bytes"] for batch in batches) < 100 << 20
+    # No run follows the last pause, to make up for it. Left unscaled, the total would be half.
+    assert 0.8 < period / (24 * 300_000) < 1.15
+    document = cli.json("query", "-i", tmp_path / "governed.fprof")
+    assert 0.3 < paused(document)["syscalls:sys_enter_getsid"] < 0.6
+
+
+def test_a_throttled_tracepoint_runs_again_in_the_next_interval(cli, cgroup, tmp_path):
+    batches, _ = record(cli, cgroup, tmp_path, "-e", "sched:sched_stat_runtime", "--interval",
+                        "300ms", command=[paths.WORKLOAD, *["sleep", 1] * 1500])
+    assert batches[0]["stats"]["throttles"] > 0
+    assert all(batch["samples"]["rows"] > 0 for batch in batches[1:4])
+
+
+def test_a_period_in_nanoseconds_is_not_priced_as_so_many_hits(cli, cgroup, tmp_path):
+    batches, period = record(cli, cgroup, tmp_path, "-e", "sched:sched_stat_runtime", "-c", 1000000,
+                             command=[paths.WORKLOAD, "alpha", 200])
+    assert period > 100e6 and share_of_a_cpu(batches) < 1
+
+
+def test_a_storm_of_system_calls_is_counted_for_part_of_the_time(
+        cli, cgroup, tmp_path, start_workload):
+    start_workload("forever", "getppid", 100000)  # Outside the scope, but slowed all the same.
+    batches, _ = record(cli, cgroup, tmp_path, "--syscalls", "--budget", "2%", "--interval", "1s",
+                        command=[paths.WORKLOAD, *["getsid", 10, "sleep", 1] * 5000])
+
+    settled = after(batches, 0.9)
+    assert share_of_a_cpu(settled) - share_of_a_cpu(settled, []) < 0.02  # The kernel's part.
+    summary = cli.json("summary", "-i", tmp_path / "governed.fprof", "--comm", "workload")
+    assert 0.5 < paused(summary)["syscalls"] < 1
+    assert any("paused --syscalls" in warning for warning in summary["warnings"])
+    calls = {call["name"]: call for call in summary["rows"][0]["syscalls"]}
+    assert 0 < calls["getsid"]["calls"] < 50000 / 2
+    assert any(batch.get("syscalls", {}).get("rows") for batch in after(batches, 1.9))
+    # A call that began before a pause is not matched with a return after it.
+    assert max(call["max_ns"] for call in calls.values()) < 0.5e9
+
+
+@pytest.mark.unsanitized
+@pytest.mark.alone
+def test_a_storm_of_switches_is_followed_for_part_of_the_time(cli, cgroup, tmp_path):
+    batches, waited_ns = record(cli, cgroup, tmp_path, "--off-cpu", "--budget", "1%", "--interval",
+                                "1s", "--duration", "10s",
+                                command=[paths.WORKLOAD, "forever", "naps", 1000])
+
+    assert share_of_a_cpu(after(batches, 1.9)) < 0.01
+    # The one thread waits whenever it does not run. A wait left open at a pause would add to that.
+    assert 0.5 < waited_ns / (10e9 - 1000 * cgroup.cpu_time_us()) < 1.3
+    document = cli.json("query", "-i", tmp_path / "governed.fprof", "--event", "off-cpu")
+    assert paused(document)["off-cpu"] > 0.5
+
+
+@pytest.mark.unsanitized
+@pytest.mark.alone
+def test_a_lasting_storm_of_threads_is_counted_for_part_of_the_time(cli, cgroup, tmp_path):
+    batches, _ = record(cli, cgroup, tmp_path, "--budget", "0.4%", "--duration", "15s",
+                        "--interval", "1s", command=[paths.WORKLOAD, "forever", "threads", 100])
+
+    assert max(batch["stats"]["agent_memory_bytes"] for batch in batches) < 100 << 20
+    summary = cli.json("summary", "-i", tmp_path / "governed.fprof", "--sort", "comm")
+    assert paused(summary).keys() == {"sideband", "exits"}
+    assert batches[-2]["stats"]["exits_paused_ns"] > 0
+    assert "exits_paused_ns" not in batches[5]["stats"]
 
 
 @pytest.mark.unsanitized
@@ -82,6 +158,14 @@ def test_switch_records_are_side_band_and_not_samples(root, cli, tmp_path):
 def test_record_is_not_thinned_unless_asked(cli, cgroup, tmp_path):
     batches, _ = record(cli, cgroup, tmp_path, "-F", 20000, command=[paths.WORKLOAD, "alpha", 1000])
     assert max(map(thinning, batches)) == 0
+
+
+def test_record_pauses_nothing_unless_asked(cli, cgroup, tmp_path):
+    record(cli, cgroup, tmp_path, "--syscalls", command=[paths.WORKLOAD, "getsid", 2_000_000])
+    summary = cli.json("summary", "-i", tmp_path / "governed.fprof", "--comm", "workload")
+    assert not paused(summary)
+    assert {call["name"]: call["calls"] for call in summary["rows"][0]["syscalls"]}[
+        "getsid"] == 2_000_000
 
 
 def test_the_agent_has_a_budget_by_default(collector, cgroup, own, new_path, start_workload):

@@ -77,6 +77,32 @@ def test_an_answer_with_thinned_data_says_so(ask):
         assert (document["coverage"]["thinned"], document["warnings"]) == (False, [])
 
 
+def test_an_answer_says_what_was_paused_and_for_how_much_of_the_time(ask):
+    def paused_host(name, seconds):
+        batch = wire.batch(name, [Sample(), Sample(event="off-cpu")], stats={
+            f"{kind}_paused_ns": seconds * wire.SECOND_NS for kind in ("syscalls", "exits")})
+        batch["events"]["paused_ns"] = [0, seconds * wire.SECOND_NS]
+        return batch
+
+    forks = wire.batch("web3", [Sample()], stats={"sideband_paused_ns": wire.SECOND_NS})
+    run = ask(paused_host("web1", 9), paused_host("web2", 6), forks, wire.batch("web4", [Sample()]))
+    document = answer(run, "query")
+    both = {"hosts": 2, "paused_ns": 15 * wire.SECOND_NS, "share": 0.75}
+    assert document["coverage"]["paused"] == [
+        {"kind": "event", "event": "off-cpu"} | both,
+        {"kind": "sideband", "event": None, "hosts": 1, "paused_ns": wire.SECOND_NS, "share": 0.1},
+        {"kind": "syscalls", "event": None} | both, {"kind": "exits", "event": None} | both]
+    names, waits = document["warnings"]
+    assert "web3 paused fork, exec and mmap records for 10.0%" in names
+    assert "web1, web2 paused off-cpu for 75.0%" in waits and "long waits are missed" in waits
+
+    calls, exits = answer(run, "summary", "--host", "web1")["warnings"]
+    assert "web1 paused --syscalls for 90.0%" in calls and "threads that exit" in exits
+    assert answer(run, "query", "--host", "web1", "--event", "cpu-clock")["warnings"] == []
+    assert {host["host"]: host["paused_ns"] / 1e9 for host in answer(run, "hosts")["hosts"]} == {
+        "web1": 9, "web2": 6, "web3": 1, "web4": 0}
+
+
 def test_record_warns_as_query_does(root, cli, tmp_path):
     """Whether this load passes 10% depends on the machine, so the recording's figure decides."""
     path = tmp_path / "hot.fprof"

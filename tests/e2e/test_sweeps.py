@@ -93,15 +93,16 @@ def test_each_host_has_the_last_word(collector, start_agent):
     assert "no such event" in table
 
 
-def test_a_sweep_that_thinning_cannot_hold_to_its_budget_is_ended(
+def test_a_sweep_that_pauses_to_keep_to_its_budget_says_so(
         collector, start_agent, start_workload, cgroup):
     start_agent(collector, "web1", "--sweep-budget", "0.1%", "--interval", "200ms")
     start_workload("forever", "getsid", 100000, cgroup=cgroup.child("web1"))
     until_known(collector, 1)
-    sweep = collector.cli.json("sweep", "run", "--syscalls", "--duration", "5m", "--wait", status=1)
-    assert states(sweep) == {"web1": "failed"}
-    assert reasons(sweep)["web1"].startswith("over budget")
-    wait_for(lambda: "getsid" in collector.cli.table("summary", "--sweep", 1), "its batches")
+    sweep = collector.cli.json("sweep", "run", "--syscalls", "--duration", "2s", "--wait")
+    assert states(sweep) == {"web1": "done"}
+    assert reasons(sweep)["web1"].startswith("over budget: part of the capture was paused")
+    summary = collector.cli.run("summary", "--sweep", 1)
+    assert "getsid" in summary.stdout and "web1 paused --syscalls" in summary.stderr
 
 
 def test_an_offline_host_is_missed(collector, start_agent):

@@ -5,6 +5,7 @@
  */
 #include <err.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -132,6 +133,40 @@ static NOINLINE void fork_children(uint64_t children)
     }
 }
 
+static void *return_at_once(void *argument)
+{
+    return argument;
+}
+
+static NOINLINE void start_threads(uint64_t threads)
+{
+    for (pthread_t thread; threads--;) {
+        if (pthread_create(&thread, NULL, return_at_once, NULL) != 0)
+            errx(1, "cannot start a thread");
+        pthread_join(thread, NULL);
+    }
+}
+
+static NOINLINE void take_naps(uint64_t naps)
+{
+    while (naps--)
+        nanosleep(&(struct timespec){ .tv_nsec = 1 }, NULL);
+}
+
+/* Its rate does not depend on what a call costs. It catches up after a delay. */
+static NOINLINE void call_steadily(uint64_t ms)
+{
+    struct timespec due;
+    clock_gettime(CLOCK_MONOTONIC, &due);
+    while (ms--) {
+        call_getsid(300);
+        due.tv_nsec += 1000000;
+        due.tv_sec += due.tv_nsec / 1000000000;
+        due.tv_nsec %= 1000000000;
+        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
+    }
+}
+
 static void wait_for_input(uint64_t number)
 {
     char byte;
@@ -162,6 +197,9 @@ static const struct step {
     { "minor", fault_minor },      /* Faults. */
     { "major", fault_major },      /* Faults. The current folder must be on a disk. */
     { "fork", fork_children },     /* Children, one at a time, that exit at once. */
+    { "threads", start_threads },  /* Threads, likewise. */
+    { "steady", call_steadily },   /* Milliseconds, with 300 calls of getsid in each. */
+    { "naps", take_naps },         /* Sleeps, each as short as can be. */
     { "sleep", sleep_ms },         /* Milliseconds. */
     { "queued", print_queued_ns }, /* Prints its time on a run queue so far. */
     { "wait", wait_for_input },    /* Prints "waiting NUMBER" and reads a byte. */

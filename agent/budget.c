@@ -1,0 +1,257 @@
+#include "agent/budget.h"
+
+#include "agent/events.h"
+#include "agent/governor.h"
+#include "agent/pauses.h"
+#include "common/base/program.h"
+
+#include <math.h>
+
+#define RETRY_NS NS_PER_SECOND
+
+/* Each event has a tap after these. A group's members use their leader's. */
+enum {
+    TAP_SIDEBAND,
+    TAP_SYSCALLS,
+    TAP_EXITS,
+    TAP_EVENTS,
+};
+
+enum {
+    SIDEBAND_WORK = 4, /* The agent's for a fork or a mapping, in samples. */
+};
+
+/* What has been done with a tap. */
+struct valve {
+    const char *name;
+    GArray *pauses;
+    uint64_t retry_ns; /* If it could not be resumed. */
+    bool was_limited;
+    bool has_waits; /* It has the off-cpu event. */
+};
+
+struct budget {
+    struct budget_options options;
+    struct governor governor;
+    GArray *taps, *valves; /* In the same order. */
+    unsigned *event_taps;
+    uint64_t waits_end_ns; /* Unless 0, the open waits end here, once the records reach it. */
+};
+
+static struct tap *tap_at(const struct budget *budget, unsigned index)
+{
+    return ARRAY_AT(struct tap, budget->taps, index);
+}
+
+static struct valve *valve_at(const struct budget *budget, unsigned index)
+{
+    return ARRAY_AT(struct valve, budget->valves, index);
+}
+
+static void set_toll(struct budget *budget, unsigned index, uint64_t kernel_ns, uint64_t work)
+{
+    tap_at(budget, index)->toll.kernel_ns = kernel_ns;
+    tap_at(budget, index)->toll.work = work;
+}
+
+/* Also brings the tolls up to date. */
+static struct spending measure(struct budget *budget, uint64_t agent_ns)
+{
+    const struct budget_options *options = &budget->options;
+    const struct sampler_work work = sampler_measure_work(options->sampler, options->costs);
+    set_toll(budget, TAP_SIDEBAND, work.sideband_ns, SIDEBAND_WORK * work.sideband_records);
+    if (options->activity) {
+        const struct activity_work probes =
+            activity_measure_work(options->activity, options->costs);
+        set_toll(budget, TAP_SYSCALLS, probes.syscall_ns, 0);
+        set_toll(budget, TAP_EXITS, probes.exit_ns, probes.exits);
+    }
+    for (unsigned i = 0; i < options->events->len; i++) {
+        if (valve_at(budget, TAP_EVENTS + i)->has_waits)
+            set_toll(budget, TAP_EVENTS + i, work.switch_ns, work.switches);
+        else
+            set_toll(budget, TAP_EVENTS + i, 0, 0);
+        tap_at(budget, budget->event_taps[i])->toll.kernel_ns += work.unsampled_ns[i];
+    }
+    return (struct spending){ .now_ns = clock_now_ns(CLOCK_MONOTONIC),
+                              .samples = work.samples,
+                              .sampling_ns = work.sampling_ns,
+                              .agent_ns = agent_ns };
+}
+
+static void add_tap(struct budget *budget, struct tap tap, struct valve valve)
+{
+    valve.pauses = ARRAY_NEW(struct pause);
+    g_array_append_val(budget->taps, tap);
+    g_array_append_val(budget->valves, valve);
+}
+
+struct budget *budget_new(const struct budget_options *options, uint64_t agent_ns)
+{
+    struct budget *budget = g_new0(struct budget, 1);
+    budget->options = *options;
+    budget->taps = ARRAY_NEW(struct tap);
+    budget->valves = ARRAY_NEW(struct valve);
+    add_tap(budget, (struct tap){ 0 }, (struct valve){ .name = "fork, exec and mmap records" });
+    add_tap(budget, (struct tap){ .is_silent = options->syscalls },
+            (struct valve){ .name = "--syscalls" });
+    add_tap(budget, (struct tap){ .is_patient = true },
+            (struct valve){ .name = "the counting of threads that exit" });
+    budget->event_taps = g_new(unsigned, options->events->len);
+    for (unsigned i = 0; i < options->events->len; i++) {
+        const struct event_spec *event = ARRAY_AT(struct event_spec, options->events, i);
+        budget->event_taps[i] = event_is_member(event) ? budget->event_taps[i - 1] : TAP_EVENTS + i;
+        add_tap(budget, (struct tap){ .is_patient = !event->is_off_cpu },
+                (struct valve){ .name = event->name, .has_waits = event->is_off_cpu });
+    }
+    const struct spending spending = measure(budget, agent_ns);
+    governor_init(&budget->governor, options->share, sampler_max_thinning(options->sampler),
+                  budget->taps, &spending);
+    return budget;
+}
+
+void budget_free(struct budget *budget)
+{
+    if (!budget)
+        return;
+    ARRAY_FOREACH (struct valve, valve, budget->valves)
+        g_array_unref(valve->pauses);
+    g_array_unref(budget->valves);
+    g_array_unref(budget->taps);
+    g_free(budget->event_taps);
+    g_free(budget);
+}
+
+static void pause_tap(const struct budget_options *options, unsigned index)
+{
+    if (index == TAP_SIDEBAND)
+        sampler_pause(options->sampler, SAMPLER_SIDEBAND);
+    else if (index >= TAP_EVENTS)
+        sampler_pause(options->sampler, index - TAP_EVENTS);
+    else
+        activity_pause(options->activity, index == TAP_EXITS ? ACTIVITY_EXITS : ACTIVITY_SYSCALLS);
+}
+
+static bool resume_tap(const struct budget_options *options, unsigned index, GError **error)
+{
+    if (index == TAP_SIDEBAND)
+        return sampler_resume(options->sampler, SAMPLER_SIDEBAND, error);
+    if (index >= TAP_EVENTS)
+        return sampler_resume(options->sampler, index - TAP_EVENTS, error);
+    return activity_resume(options->activity,
+                           index == TAP_EXITS ? ACTIVITY_EXITS : ACTIVITY_SYSCALLS, error);
+}
+
+static void turn_valve(struct budget *budget, unsigned index)
+{
+    struct valve *valve = valve_at(budget, index);
+    const uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+    if (!pauses_last(valve->pauses)) {
+        pauses_turn(valve->pauses, now_ns);
+        pause_tap(&budget->options, index);
+        budget->waits_end_ns = valve->has_waits ? now_ns : budget->waits_end_ns;
+        return;
+    }
+    if (now_ns < valve->retry_ns || (valve->has_waits && budget->waits_end_ns))
+        return;
+    g_autoptr(GError) error = NULL;
+    if (resume_tap(&budget->options, index, &error)) {
+        pauses_turn(valve->pauses, clock_now_ns(CLOCK_MONOTONIC));
+        valve->retry_ns = 0;
+        return;
+    }
+    if (!valve->retry_ns)
+        program_log("cannot resume %s yet: %s", valve->name, error->message);
+    valve->retry_ns = now_ns + RETRY_NS;
+}
+
+static void obey_tap(struct budget *budget, unsigned index)
+{
+    struct tap *tap = tap_at(budget, index);
+    struct valve *valve = valve_at(budget, index);
+    if (tap->ration.is_limited != valve->was_limited)
+        program_log(valve->was_limited ? "no longer pausing %s"
+                                       : "pausing %s for part of the time, to keep to the budget",
+                    valve->name);
+    valve->was_limited = tap->ration.is_limited;
+    if (tap->ration.is_paused == pauses_last(valve->pauses))
+        return;
+    const uint64_t before_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
+    turn_valve(budget, index);
+    tap->toll.agent_ns += clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
+}
+
+static void obey(struct budget *budget, uint64_t old_thinning)
+{
+    const uint64_t thinning = budget->governor.thinning;
+    if (thinning != old_thinning) {
+        sampler_thin(budget->options.sampler, thinning);
+        if (MIN(thinning, old_thinning) == 1)
+            program_log(thinning == 1
+                            ? "back at the rate that was asked for"
+                            : "thinning the samples, to keep to the budget and lose none");
+    }
+    for (unsigned i = 0; i < budget->taps->len; i++)
+        obey_tap(budget, i);
+    if (budget->options.activity)
+        activity_pool_strangers(budget->options.activity,
+                                tap_at(budget, TAP_SIDEBAND)->ration.is_limited);
+}
+
+void budget_watch(struct budget *budget, uint64_t agent_ns)
+{
+    if (budget->options.share == 0)
+        return;
+    const uint64_t thinning = budget->governor.thinning;
+    const struct spending spending = measure(budget, agent_ns);
+    governor_watch(&budget->governor, &spending);
+    obey(budget, thinning);
+}
+
+void budget_review(struct budget *budget, const struct batch *batch, uint64_t agent_ns)
+{
+    if (budget->options.share == 0)
+        return;
+    const uint64_t thinning = budget->governor.thinning;
+    const struct spending spending = measure(budget, agent_ns);
+    governor_review(&budget->governor, &spending,
+                    loss_drop_rate(&batch->stats.lost, batch->samples->len));
+    obey(budget, thinning);
+}
+
+uint64_t budget_due_ns(const struct budget *budget)
+{
+    return budget->options.share > 0 ? governor_due_ns(&budget->governor) : UINT64_MAX;
+}
+
+/* No record will say when those threads woke. */
+void budget_note_flush(struct budget *budget, uint64_t flushed_ns)
+{
+    if (!budget->waits_end_ns || flushed_ns < budget->waits_end_ns)
+        return;
+    capture_count_waits(budget->options.capture, budget->waits_end_ns, true);
+    budget->waits_end_ns = 0;
+}
+
+void budget_account(struct budget *budget, struct batch *batch, int64_t wall_offset_ns)
+{
+    const uint64_t start_ns = batch->header.start_ns - (uint64_t)wall_offset_ns;
+    const uint64_t end_ns = batch->header.end_ns - (uint64_t)wall_offset_ns;
+    ARRAY_FOREACH (struct sample, sample, batch->samples) {
+        const GArray *pauses = valve_at(budget, budget->event_taps[sample->event])->pauses;
+        if (pauses->len == 0)
+            continue;
+        double weight = pauses_weight(pauses, sample->time_ns - (uint64_t)wall_offset_ns, end_ns);
+        sample->period = (uint64_t)fmin(round((double)sample->period * weight), 0x1p62);
+    }
+    for (unsigned i = 0; i < budget->options.events->len; i++)
+        ARRAY_AT(struct batch_event, batch->events, i)->paused_ns =
+            pauses_within_ns(valve_at(budget, budget->event_taps[i])->pauses, start_ns, end_ns);
+    uint64_t *const totals_ns[TAP_EVENTS] = { [TAP_SIDEBAND] = &batch->stats.sideband_paused_ns,
+                                              [TAP_SYSCALLS] = &batch->stats.syscalls_paused_ns,
+                                              [TAP_EXITS] = &batch->stats.exits_paused_ns };
+    for (unsigned i = 0; i < TAP_EVENTS; i++)
+        *totals_ns[i] = pauses_within_ns(valve_at(budget, i)->pauses, start_ns, end_ns);
+    ARRAY_FOREACH (struct valve, valve, budget->valves)
+        pauses_forget(valve->pauses, end_ns);
+}
