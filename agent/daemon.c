@@ -54,6 +54,7 @@ static struct generation *read_settings(char **arguments, GError **error)
 static bool ship(void *context, struct batch *batch, G_GNUC_UNUSED GError **error)
 {
     const struct daemon *daemon = context;
+    batch->header.follows_kill = uplink_follows_kill(daemon->uplink);
     batch->stats.dropped_batches = uplink_take_drops(daemon->uplink);
     g_autoptr(GError) cause = NULL;
     g_autoptr(GBytes) packed = batch_pack(batch, BATCH_WHOLE, &cause);
@@ -61,6 +62,8 @@ static bool ship(void *context, struct batch *batch, G_GNUC_UNUSED GError **erro
         uplink_send(daemon->uplink, packed, batch->stats.dropped_batches);
     else
         program_log("dropped a batch: %s", cause->message);
+    if (batch->header.sequence == 0)
+        uplink_set_opening(daemon->uplink, NULL);
     return true;
 }
 
@@ -128,9 +131,14 @@ static bool finish_uplink(struct daemon *daemon, uint64_t patience_ns, GError **
     return kept_all;
 }
 
-static void start_sampling(const struct generation *generation, const char *prefix)
+static void start_sampling(const struct daemon *daemon, const char *prefix)
 {
+    const struct generation *generation = daemon->current;
     session_start(generation->session);
+    /* Without it, a run that is killed in its first interval would leave no trace, and no gap. */
+    AUTO(batch) opening = session_opening(generation->session);
+    opening->header.follows_kill = uplink_follows_kill(daemon->uplink);
+    uplink_set_opening(daemon->uplink, batch_pack(opening, BATCH_WHOLE, NULL));
     g_autofree char *what = session_describe(generation->session);
     program_log("%ssampling %s, as host %s for %s", prefix, what, generation->options.batches.host,
                 generation->options.collector_urls);
@@ -147,7 +155,7 @@ static bool switch_to_next(struct daemon *daemon, GError **error)
     if (start_uplink(daemon, &next->options, &cause)) {
         generation_free(daemon->current);
         daemon->current = g_steal_pointer(&next);
-        start_sampling(daemon->current, "reloaded: ");
+        start_sampling(daemon, "reloaded: ");
         return true;
     }
     program_log("keeping the old settings: %s", cause->message);
@@ -155,7 +163,7 @@ static bool switch_to_next(struct daemon *daemon, GError **error)
     if (!start_uplink(daemon, &daemon->current->options, error) ||
         !open_session(daemon, daemon->current, error))
         return false;
-    start_sampling(daemon->current, "");
+    start_sampling(daemon, "");
     return true;
 }
 
@@ -172,7 +180,7 @@ static bool run(struct daemon *daemon, GError **error)
     if (!privileges_drop(options->state_folder, error) || !start_uplink(daemon, options, error))
         return false;
 
-    start_sampling(daemon->current, "");
+    start_sampling(daemon, "");
     readiness_announce();
     while (session_run(daemon->current->session, &daemon->signal_fd, 1, error)) {
         if (!daemon->next)

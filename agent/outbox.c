@@ -10,6 +10,7 @@
 
 /* When the disk has taken this long over one step, batches are sent without waiting for it. */
 #define STALL_NS NS_PER_SECOND
+#define OPENING_PATIENCE_NS (200 * NS_PER_MS)
 #define LOSS_LOG_NS NS_PER_MINUTE
 
 enum {
@@ -33,7 +34,7 @@ struct parcel {
 struct outbox {
     char *folder;
     pthread_t keeper;
-    bool has_keeper;
+    bool has_keeper, follows_kill;
     struct spool *spool; /* The keeper's, as is the next. */
     char *disk_trouble;
 
@@ -42,6 +43,8 @@ struct outbox {
     GQueue held;    /* Unsent parcels, oldest first. */
     GQueue settled; /* Parcels whose files are yet to go. */
     size_t held_bytes;
+    GBytes *opening; /* With the next, a change that the keeper has yet to make. */
+    bool has_new_opening, has_written_opening;
     struct parcel *writing, *sending; /* Both stay in `held`. */
     uint64_t serial, drops, lost, loss_logged_ns;
     uint64_t busy_since_ns; /* The keeper's; 0 while it is idle. */
@@ -196,6 +199,20 @@ static void offer_all_to_disk(struct outbox *outbox)
         parcel->wants_disk = !parcel->number && !parcel->is_evicted;
 }
 
+static bool write_opening(struct outbox *outbox)
+{
+    if (!outbox->has_new_opening)
+        return false;
+    g_autoptr(GBytes) opening = g_steal_pointer(&outbox->opening);
+    outbox->has_new_opening = false;
+    begin_io(outbox);
+    spool_set_opening(outbox->spool, opening);
+    end_io(outbox);
+    outbox->has_written_opening = true;
+    pthread_cond_broadcast(&outbox->for_sender);
+    return true;
+}
+
 static bool write_next(struct outbox *outbox)
 {
     struct parcel *parcel;
@@ -309,7 +326,9 @@ static void *keep(void *context)
         is_last = outbox->is_closing;
         if (is_last)
             offer_all_to_disk(outbox);
-        while (clear_next(outbox) || write_next(outbox) || load_next(outbox)) {
+        /* The opening goes only after the batch that takes its place is on the disk. */
+        while (clear_next(outbox) || write_next(outbox) || write_opening(outbox) ||
+               load_next(outbox)) {
             if (outbox->held.length)
                 pthread_cond_broadcast(&outbox->for_sender);
         }
@@ -330,6 +349,7 @@ static bool attach(struct outbox *outbox, GError **error)
         return false;
     }
     note_disk(outbox, cause);
+    outbox->follows_kill = spool_follows_kill(outbox->spool);
     outbox->drops = spool_take_drops(outbox->spool);
     if (spool_count(outbox->spool))
         program_log("found %" PRIu64 " unsent batches in %s", spool_count(outbox->spool),
@@ -356,6 +376,24 @@ struct outbox *outbox_open(const char *folder, uint64_t spool_bytes, GError **er
         return NULL;
     outbox->has_keeper = true;
     return g_steal_pointer(&outbox);
+}
+
+void outbox_set_opening(struct outbox *outbox, GBytes *batch)
+{
+    const uint64_t end_ns = clock_now_ns(CLOCK_MONOTONIC) + OPENING_PATIENCE_NS;
+    pthread_mutex_lock(&outbox->lock);
+    g_bytes_unref(outbox->opening);
+    outbox->opening = batch;
+    outbox->has_new_opening = true;
+    wake_keeper(outbox);
+    while (batch && !outbox->has_written_opening && clock_now_ns(CLOCK_MONOTONIC) < end_ns)
+        wait_until(outbox, end_ns);
+    pthread_mutex_unlock(&outbox->lock);
+}
+
+bool outbox_follows_kill(const struct outbox *outbox)
+{
+    return outbox->follows_kill;
 }
 
 uint64_t outbox_take_drops(struct outbox *outbox)
@@ -480,6 +518,7 @@ bool outbox_close(struct outbox *outbox, GError **error)
         if (!parcel->number)
             count_loss(outbox, parcel->drops);
     }
+    spool_remove_opening(outbox->spool);
     spool_leave_drops(outbox->spool, outbox->drops);
     if (spool_count(outbox->spool))
         program_log("kept %" PRIu64 " unsent batches in %s; the next start sends them",

@@ -24,6 +24,10 @@ struct outbox *outbox_open(const char *folder, uint64_t spool_bytes, GError **er
 void outbox_free(struct outbox *outbox);
 DEFINE_AUTO(outbox)
 
+/* Takes over a batch for spool_set_opening(), and waits briefly for the disk. NULL does not wait.
+ */
+void outbox_set_opening(struct outbox *outbox, GBytes *batch);
+bool outbox_follows_kill(const struct outbox *outbox);
 /* Batches dropped since the last call, for the next batch to report. */
 uint64_t outbox_take_drops(struct outbox *outbox);
 /* Takes a reference. If this batch is dropped in its turn, the `drops` it reports count again. */

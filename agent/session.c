@@ -236,7 +236,7 @@ static void set_times(const struct session *session, struct batch *batch, uint64
     }
 }
 
-static void set_identity(struct session *session, struct batch *batch)
+static void set_identity(const struct session *session, struct batch *batch)
 {
     const struct batch_options *batches = session->options.batches;
     struct utsname system = { 0 };
@@ -245,7 +245,7 @@ static void set_identity(struct session *session, struct batch *batch)
     header->host = batch_intern(batch, batches->host);
     header->run = session->run;
     header->sweep = session->options.sweep;
-    header->sequence = session->sequence++;
+    header->sequence = session->sequence;
     header->budget_ppm = (uint32_t)(session->options.request->budget * 1e6 + 0.5);
     header->origin = session->options.origin;
     header->interval_ns = header->origin == BATCH_FROM_AGENT ? batches->interval_ns : 0;
@@ -253,6 +253,15 @@ static void set_identity(struct session *session, struct batch *batch)
     header->kernel = batch_intern(batch, system.release);
     for (char **pair = batches->labels; *pair; pair += 2)
         batch_set_label(batch, pair[0], pair[1]);
+}
+
+struct batch *session_opening(struct session *session)
+{
+    update_wall_offset(session);
+    struct batch *batch = batch_new(NULL);
+    set_identity(session, batch);
+    set_times(session, batch, session->batch_start_ns);
+    return batch;
 }
 
 static bool end_batch(struct session *session, bool is_final, GError **error)
@@ -264,6 +273,7 @@ static bool end_batch(struct session *session, bool is_final, GError **error)
         proc_activity_read(session->proc_activity, session->flushed_ns);
     AUTO(batch) batch = capture_take_batch(session->capture, session->wall_offset_ns);
     set_identity(session, batch);
+    session->sequence++;
     set_times(session, batch, session->flushed_ns);
     batch->header.is_final = is_final;
     sampler_account(session->sampler, &session->costs, batch);

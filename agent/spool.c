@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #define MANIFEST "spool.ini"
+#define OPENING "opening"
 #define WAITING ".batch"
 #define ASIDE ".aside"
 
@@ -31,7 +32,7 @@ struct spool {
     char *folder;
     uint64_t max_bytes;
     int fd; /* Holds the lock; -1 until the folder has been read. */
-    bool is_attached;
+    bool is_attached, follows_kill;
     uint64_t inherited_drops;
 
     uint64_t count, waiting_bytes, aside_bytes;
@@ -250,6 +251,16 @@ static void detach(struct spool *spool)
     spool->is_attached = false;
 }
 
+/* Only a run that was killed leaves the file, and it has content if that run made no batch. */
+static void inherit_opening(struct spool *spool)
+{
+    struct stat status;
+    spool->follows_kill = fstatat(spool->fd, OPENING, &status, AT_SYMLINK_NOFOLLOW) == 0;
+    if (spool->follows_kill && status.st_size > 0 && spool->next_number <= INT64_MAX &&
+        renameat(spool->fd, OPENING, spool->fd, name_of(spool->next_number, WAITING).text) == 0)
+        scan(spool);
+}
+
 bool spool_attach(struct spool *spool, GError **error)
 {
     if (spool->is_attached)
@@ -268,6 +279,7 @@ bool spool_attach(struct spool *spool, GError **error)
         spool->inherited_drops += drops;
         spool->passed_number = 0;
         scan(spool);
+        inherit_opening(spool);
     }
     int cause = write_manifest(spool, 0);
     spool->is_attached = cause == 0;
@@ -363,6 +375,26 @@ uint64_t spool_put(struct spool *spool, GBytes *batch, GError **error)
     spool->count++;
     spool->waiting_bytes += whole_blocks(size_bytes);
     return number;
+}
+
+void spool_set_opening(struct spool *spool, GBytes *batch)
+{
+    size_t size_bytes = 0;
+    const char *data = batch ? g_bytes_get_data(batch, &size_bytes) : NULL;
+    spool_remove_opening(spool);
+    if (spool_admits(spool, size_bytes, NULL))
+        write_file(spool, OPENING, data, size_bytes);
+}
+
+void spool_remove_opening(struct spool *spool)
+{
+    if (spool->fd >= 0)
+        unlinkat(spool->fd, OPENING, 0);
+}
+
+bool spool_follows_kill(const struct spool *spool)
+{
+    return spool->follows_kill;
 }
 
 void spool_sync(struct spool *spool)

@@ -38,6 +38,12 @@ bool spool_has_room(const struct spool *spool, size_t size_bytes);
 
 /* Returns the batch's number, or 0. It then outlasts the process, but not yet a power cut. */
 uint64_t spool_put(struct spool *spool, GBytes *batch, GError **error);
+/* Marks a run as under way. The next run finds the batch on offer, unless it is NULL. */
+void spool_set_opening(struct spool *spool, GBytes *batch);
+/* For a run that ends in good order. */
+void spool_remove_opening(struct spool *spool);
+/* Whether the run before left its mark. */
+bool spool_follows_kill(const struct spool *spool);
 /* Makes every batch outlast a power cut. */
 void spool_sync(struct spool *spool);
 

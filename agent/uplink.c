@@ -142,6 +142,16 @@ uint64_t uplink_take_drops(struct uplink *uplink)
     return outbox_take_drops(uplink->outbox);
 }
 
+bool uplink_follows_kill(const struct uplink *uplink)
+{
+    return outbox_follows_kill(uplink->outbox);
+}
+
+void uplink_set_opening(struct uplink *uplink, GBytes *batch)
+{
+    outbox_set_opening(uplink->outbox, batch);
+}
+
 void uplink_send(struct uplink *uplink, GBytes *batch, uint64_t drops)
 {
     outbox_put(uplink->outbox, batch, drops);

@@ -25,6 +25,11 @@ struct collectors *uplink_collectors(struct uplink *uplink);
 /* How many batches it has lost since the last call. The next batch should report them. */
 uint64_t uplink_take_drops(struct uplink *uplink);
 
+/* Whether the last run with this state folder was killed. */
+bool uplink_follows_kill(const struct uplink *uplink);
+/* Takes over a batch that the next run sends, unless this one withdraws it by giving NULL. */
+void uplink_set_opening(struct uplink *uplink, GBytes *batch);
+
 /* Takes a reference, and waits for neither the network nor the disk. It reports so many drops. */
 void uplink_send(struct uplink *uplink, GBytes *batch, uint64_t drops);
 

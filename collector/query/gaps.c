@@ -13,7 +13,7 @@ enum {
 struct span {
     uint64_t run, first, last;
     uint64_t start_ns, end_ns, interval_ns;
-    bool is_final;
+    bool is_final, follows_kill;
 };
 
 struct sequences {
@@ -60,9 +60,9 @@ void sequences_add(struct sequences *sequences, const struct batch *batch)
         g_hash_table_insert(sequences->hosts, g_strdup(header->host), spans);
     }
     const struct span own = {
-        header->run,      header->sequence, header->sequence + batch->merged_batches,
-        header->start_ns, header->end_ns,   header->interval_ns,
-        header->is_final
+        header->run,      header->sequence,    header->sequence + batch->merged_batches,
+        header->start_ns, header->end_ns,      header->interval_ns,
+        header->is_final, header->follows_kill
     };
     for (unsigned back = 1; back <= MIN(spans->len, LOOK_BACK); back++) {
         struct span *span = ARRAY_AT(struct span, spans, spans->len - back);
@@ -145,12 +145,20 @@ static void check_start(const struct review *review, const struct span *run)
             is_whole ? run->first : 0);
 }
 
+/* For the first run in the range: one that was killed before the range began has no batch in it. */
+static void check_restart(const struct review *review, const struct span *run)
+{
+    const uint64_t since_ns = MAX(review->selection->since_ns, review->host->first_ns);
+    if (run->follows_kill && run->first == 0 && run->start_ns > since_ns)
+        add_gap(review, GAP_UNFINISHED, since_ns, run->start_ns, 0);
+}
+
 /* `next` is the run that follows it in the range, or NULL. */
 static void check_end(const struct review *review, const struct span *run, const struct span *next)
 {
     const struct host_info *host = review->host;
     uint64_t until_ns = review->selection->until_ns, now_ns = review->selection->now_ns;
-    if (run->is_final || run->end_ns + slack_ns(run) >= until_ns)
+    if (run->is_final || (!next && run->end_ns + slack_ns(run) >= until_ns))
         return;
     uint64_t patience_ns = MAX(SILENT_INTERVALS * MIN(run->interval_ns, NS_PER_DAY), SILENT_MIN_NS);
     if (next)
@@ -182,6 +190,8 @@ bool sequences_review(struct sequences *sequences, const struct host_info *host,
     ARRAY_FOREACH (const struct span, run, runs) {
         if (is_collector)
             check_start(&review, run);
+        if (is_collector && !furthest)
+            check_restart(&review, run);
         if (furthest && overlap(furthest, run))
             is_shared = true;
         else if (furthest && is_collector && run->start_ns + slack_ns(run) >= furthest->end_ns)

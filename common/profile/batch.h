@@ -36,8 +36,9 @@ struct batch_header {
     uint32_t budget_ppm; /* The share of a CPU that the capture may cost; 0 if there is no limit. */
     uint32_t origin;     /* enum batch_origin */
     uint32_t is_final;   /* The run ended in good order with this batch. */
-    const char *version; /* Of the program that wrote it. */
-    const char *kernel;  /* As `uname -r` prints it. */
+    uint32_t follows_kill; /* The run before it had no final batch. */
+    const char *version;   /* Of the program that wrote it. */
+    const char *kernel;    /* As `uname -r` prints it. */
 };
 
 struct label {

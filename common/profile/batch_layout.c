@@ -14,6 +14,7 @@ const struct field header_fields[] = {
     FIELD(batch_header, budget_ppm, "budget_ppm"),
     FIELD(batch_header, origin, "origin"),
     FIELD(batch_header, is_final, "final"),
+    FIELD(batch_header, follows_kill, "follows_kill"),
     FIELD(batch_header, sweep, "sweep"),
     FIELD(batch_header, version, "version"),
     FIELD(batch_header, kernel, "kernel"),

@@ -91,6 +91,7 @@ def test_a_period_in_nanoseconds_is_not_priced_as_so_many_hits(cli, cgroup, tmp_
     assert period > 100e6 and share_of_a_cpu(batches) < 1
 
 
+@pytest.mark.alone
 def test_a_storm_of_system_calls_is_counted_for_part_of_the_time(
         cli, cgroup, tmp_path, start_workload):
     start_workload("forever", "getppid", 100000)  # Outside the scope, but slowed all the same.

@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import time
+from datetime import datetime
 
 import pytest
 
@@ -189,6 +190,37 @@ def test_a_killed_agent_loses_only_its_open_interval(nowhere, collector, start_a
     assert samples == 77
     assert [(gap["host"], gap["kind"]) for gap in coverage["gaps"]] == [("web1", "unfinished")]
     assert "an agent was killed" in collector.cli.run("query").stderr
+
+
+def test_an_agent_killed_before_its_first_batch_leaves_a_gap(collector, start_agent, fire):
+    before = time.time()
+    agent = start_agent(collector, "web1", *GETSID, "--interval", "60s")
+    wait_for(lambda: any(path.stat().st_size for path in agent.state.glob("opening")), "a mark")
+    fire(1000)
+    killed = time.time()
+    agent = start_agent(collector, "web1", *QUICK, state=agent.kill().state)
+    fire(77)
+    assert not waiting(agent.stop().state) and not (agent.state / "opening").exists()
+
+    samples, coverage = counted(collector)
+    assert samples == 77
+    (gap,) = coverage["gaps"]
+    since, until = (datetime.fromisoformat(gap[end]).timestamp() for end in ("since", "until"))
+    # The gap's times are whole seconds.
+    assert gap["kind"] == "unfinished" and before - 1 <= since <= killed <= until + 1
+    assert "web1" in collector.cli.run("hosts").stdout
+
+
+@pytest.mark.parametrize("ending, kinds", [("kill", ["unfinished"]), ("stop", [])])
+def test_a_range_that_starts_while_the_agent_is_down_shows_a_kill(
+        collector, start_agent, ending, kinds):
+    agent = start_agent(collector, "web1", *QUICK)
+    wait_for(lambda: replies(collector, "stored") >= 2, "two batches")
+    state = getattr(agent, ending)().state
+    down = time.time()
+    start_agent(collector, "web1", *QUICK, state=state).stop()
+    gaps = collector.api(f"query?since={down:.6f}")["coverage"]["gaps"]
+    assert [gap["kind"] for gap in gaps] == kinds
 
 
 def test_a_torn_file_costs_only_its_batch(nowhere, collector, start_agent, fire, drain):

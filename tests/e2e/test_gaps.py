@@ -51,6 +51,29 @@ def test_only_the_ranges_that_touch_a_gap_show_it(collector, connect):
         assert (gaps(coverage), coverage["shared_names"]) == (expected, []), (since, until)
 
 
+@pytest.mark.parametrize("store", ["raw", "blocks", pytest.param(
+    "clickhouse", marks=pytest.mark.unsanitized)])
+def test_runs_that_were_killed_at_once_are_gaps_in_any_range(
+        request, start_collector, connect, store):
+    collector = start_collector(*(["--clickhouse", request.getfixturevalue("database").url]
+                                  if store == "clickhouse" else
+                                  ["--tidy-every", "10ms" if store == "blocks" else "1h"]))
+    openings = [{"header": batch["header"] | {"end_ns": batch["header"]["start_ns"]}}
+                for batch in batches([0], run=1) + batches([0], run=2, offset=130)]
+    last = batches([0, 1], run=3, offset=260, final=1)
+    for batch in openings[1], *last:
+        batch["header"]["follows_kill"] = 1
+    connect(collector).store(*last, *openings)
+    if store == "blocks":
+        collector.settle()
+    for (since, until), expected in {
+        (-70, 400): [(0, 130), (130, 260)], (65, 400): [(65, 130), (130, 260)],
+        (200, 400): [(200, 260)], (-70, 130.5): [(0, 130)], (265, 400): [],
+    }.items():
+        coverage = collector.api(f"query?since={START + since}&until={START + until}")["coverage"]
+        assert gaps(coverage) == [("unfinished", *gap, None) for gap in expected], (since, until)
+
+
 def test_a_late_batch_closes_its_gap(collector, connect):
     connect(collector).store(*batches([0, 2]))
     assert collector.api("query")["coverage"]["missing_batches"] == 1
