@@ -59,11 +59,10 @@ static bool ship(void *context, struct batch *batch, G_GNUC_UNUSED GError **erro
     g_autoptr(GError) cause = NULL;
     g_autoptr(GBytes) packed = batch_pack(batch, BATCH_WHOLE, &cause);
     if (packed)
-        uplink_send(daemon->uplink, packed, batch->stats.dropped_batches);
+        uplink_send(daemon->uplink, packed, batch->header.is_final ? OUTBOX_FINAL : OUTBOX_OF_RUN,
+                    batch->stats.dropped_batches);
     else
         program_log("dropped a batch: %s", cause->message);
-    if (batch->header.sequence == 0)
-        uplink_set_opening(daemon->uplink, NULL);
     return true;
 }
 
@@ -138,7 +137,7 @@ static void start_sampling(const struct daemon *daemon, const char *prefix)
     /* Without it, a run that is killed in its first interval would leave no trace, and no gap. */
     AUTO(batch) opening = session_opening(generation->session);
     opening->header.follows_kill = uplink_follows_kill(daemon->uplink);
-    uplink_set_opening(daemon->uplink, batch_pack(opening, BATCH_WHOLE, NULL));
+    uplink_begin_run(daemon->uplink, batch_pack(opening, BATCH_WHOLE, NULL));
     g_autofree char *what = session_describe(generation->session);
     program_log("%ssampling %s, as host %s for %s", prefix, what, generation->options.batches.host,
                 generation->options.collector_urls);

@@ -24,8 +24,9 @@ enum {
 struct parcel {
     GBytes *bytes;
     uint64_t drops;
-    uint64_t serial; /* Counts puts from 1; 0 if it was read from the spool. */
-    uint64_t number; /* In the spool, or 0. */
+    uint64_t serial;       /* Counts puts from 1; 0 if it was read from the spool. */
+    uint64_t number;       /* In the spool, or 0. */
+    enum outbox_role role; /* Unset if it was read from the spool. */
     bool wants_disk;
     bool is_evicted; /* The cap took its file while it was being sent. */
     enum outbox_outcome outcome;
@@ -43,8 +44,9 @@ struct outbox {
     GQueue held;    /* Unsent parcels, oldest first. */
     GQueue settled; /* Parcels whose files are yet to go. */
     size_t held_bytes;
-    GBytes *opening; /* With the next, a change that the keeper has yet to make. */
-    bool has_new_opening, has_written_opening;
+    GBytes *opening;
+    enum spool_mark mark; /* The one that the spool should have. */
+    bool has_tried_mark;
     struct parcel *writing, *sending; /* Both stay in `held`. */
     uint64_t serial, drops, lost, loss_logged_ns;
     uint64_t busy_since_ns; /* The keeper's; 0 while it is idle. */
@@ -199,18 +201,26 @@ static void offer_all_to_disk(struct outbox *outbox)
         parcel->wants_disk = !parcel->number && !parcel->is_evicted;
 }
 
-static bool write_opening(struct outbox *outbox)
+/* Call once a batch is on the disk or with the collector. */
+static void advance_mark(struct outbox *outbox, const struct parcel *parcel)
 {
-    if (!outbox->has_new_opening)
-        return false;
-    g_autoptr(GBytes) opening = g_steal_pointer(&outbox->opening);
-    outbox->has_new_opening = false;
+    if (parcel->role == OUTBOX_FINAL)
+        outbox->mark = SPOOL_UNMARKED;
+    else if (parcel->role == OUTBOX_OF_RUN && outbox->mark == SPOOL_OPENING)
+        outbox->mark = SPOOL_RUNNING;
+}
+
+static void write_mark(struct outbox *outbox)
+{
+    const enum spool_mark mark = outbox->mark;
+    GBytes *opening = outbox->opening;
+    if (mark == spool_mark(outbox->spool))
+        return;
     begin_io(outbox);
-    spool_set_opening(outbox->spool, opening);
+    spool_set_mark(outbox->spool, mark, opening);
     end_io(outbox);
-    outbox->has_written_opening = true;
+    outbox->has_tried_mark = true;
     pthread_cond_broadcast(&outbox->for_sender);
-    return true;
 }
 
 static bool write_next(struct outbox *outbox)
@@ -233,6 +243,8 @@ static bool write_next(struct outbox *outbox)
     outbox->writing = NULL;
     parcel->number = number;
     parcel->wants_disk = false;
+    if (number)
+        advance_mark(outbox, parcel);
     outbox->drops += spool_take_drops(outbox->spool);
     if (has_recovered && !outbox->is_closing)
         offer_all_to_disk(outbox);
@@ -326,12 +338,11 @@ static void *keep(void *context)
         is_last = outbox->is_closing;
         if (is_last)
             offer_all_to_disk(outbox);
-        /* The opening goes only after the batch that takes its place is on the disk. */
-        while (clear_next(outbox) || write_next(outbox) || write_opening(outbox) ||
-               load_next(outbox)) {
+        while (clear_next(outbox) || write_next(outbox) || load_next(outbox)) {
             if (outbox->held.length)
                 pthread_cond_broadcast(&outbox->for_sender);
         }
+        write_mark(outbox);
         tidy(outbox);
         outbox->busy_since_ns = 0;
         if (outbox->is_draining)
@@ -350,6 +361,8 @@ static bool attach(struct outbox *outbox, GError **error)
     }
     note_disk(outbox, cause);
     outbox->follows_kill = spool_follows_kill(outbox->spool);
+    if (outbox->follows_kill)
+        program_log("the last run did not stop in good order, so its open interval is lost");
     outbox->drops = spool_take_drops(outbox->spool);
     if (spool_count(outbox->spool))
         program_log("found %" PRIu64 " unsent batches in %s", spool_count(outbox->spool),
@@ -378,15 +391,14 @@ struct outbox *outbox_open(const char *folder, uint64_t spool_bytes, GError **er
     return g_steal_pointer(&outbox);
 }
 
-void outbox_set_opening(struct outbox *outbox, GBytes *batch)
+void outbox_begin_run(struct outbox *outbox, GBytes *opening)
 {
     const uint64_t end_ns = clock_now_ns(CLOCK_MONOTONIC) + OPENING_PATIENCE_NS;
     pthread_mutex_lock(&outbox->lock);
-    g_bytes_unref(outbox->opening);
-    outbox->opening = batch;
-    outbox->has_new_opening = true;
+    outbox->opening = opening;
+    outbox->mark = opening ? SPOOL_OPENING : SPOOL_RUNNING;
     wake_keeper(outbox);
-    while (batch && !outbox->has_written_opening && clock_now_ns(CLOCK_MONOTONIC) < end_ns)
+    while (!outbox->has_tried_mark && clock_now_ns(CLOCK_MONOTONIC) < end_ns)
         wait_until(outbox, end_ns);
     pthread_mutex_unlock(&outbox->lock);
 }
@@ -405,10 +417,12 @@ uint64_t outbox_take_drops(struct outbox *outbox)
     return drops;
 }
 
-void outbox_put(struct outbox *outbox, GBytes *batch, uint64_t drops)
+void outbox_put(struct outbox *outbox, GBytes *batch, enum outbox_role role, uint64_t drops)
 {
     struct parcel *parcel = g_new(struct parcel, 1);
-    *parcel = (struct parcel){ .bytes = g_bytes_ref(batch), .drops = drops, .wants_disk = true };
+    *parcel = (struct parcel){
+        .bytes = g_bytes_ref(batch), .drops = drops, .role = role, .wants_disk = true
+    };
     pthread_mutex_lock(&outbox->lock);
     parcel->serial = ++outbox->serial;
     g_queue_push_tail(&outbox->held, parcel);
@@ -471,6 +485,7 @@ void outbox_settle(struct outbox *outbox, enum outbox_outcome outcome)
     if (outcome == OUTBOX_REFUSED)
         outbox->drops += parcel->drops;
     if (outcome != OUTBOX_UNSENT) {
+        advance_mark(outbox, parcel);
         g_queue_push_tail(&outbox->settled, release(outbox, parcel));
     } else if (parcel->is_evicted) {
         count_loss(outbox, parcel->drops);
@@ -518,7 +533,6 @@ bool outbox_close(struct outbox *outbox, GError **error)
         if (!parcel->number)
             count_loss(outbox, parcel->drops);
     }
-    spool_remove_opening(outbox->spool);
     spool_leave_drops(outbox->spool, outbox->drops);
     if (spool_count(outbox->spool))
         program_log("kept %" PRIu64 " unsent batches in %s; the next start sends them",
@@ -538,6 +552,7 @@ void outbox_free(struct outbox *outbox)
     pthread_cond_destroy(&outbox->for_keeper);
     pthread_cond_destroy(&outbox->for_sender);
     pthread_mutex_destroy(&outbox->lock);
+    g_bytes_unref(outbox->opening);
     g_free(outbox->disk_trouble);
     g_free(outbox->folder);
     g_free(outbox);

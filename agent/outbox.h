@@ -12,6 +12,12 @@
 
 struct outbox;
 
+enum outbox_role {
+    OUTBOX_OF_SWEEP,
+    OUTBOX_OF_RUN,
+    OUTBOX_FINAL, /* The run's last. */
+};
+
 enum outbox_outcome {
     OUTBOX_UNSENT,
     OUTBOX_DELIVERED,
@@ -24,14 +30,13 @@ struct outbox *outbox_open(const char *folder, uint64_t spool_bytes, GError **er
 void outbox_free(struct outbox *outbox);
 DEFINE_AUTO(outbox)
 
-/* Takes over a batch for spool_set_opening(), and waits briefly for the disk. NULL does not wait.
- */
-void outbox_set_opening(struct outbox *outbox, GBytes *batch);
+/* As a run starts: takes over the batch of SPOOL_OPENING, and waits briefly for the disk. */
+void outbox_begin_run(struct outbox *outbox, GBytes *opening);
 bool outbox_follows_kill(const struct outbox *outbox);
 /* Batches dropped since the last call, for the next batch to report. */
 uint64_t outbox_take_drops(struct outbox *outbox);
 /* Takes a reference. If this batch is dropped in its turn, the `drops` it reports count again. */
-void outbox_put(struct outbox *outbox, GBytes *batch, uint64_t drops);
+void outbox_put(struct outbox *outbox, GBytes *batch, enum outbox_role role, uint64_t drops);
 
 /*
  * Waits for a batch, which is borrowed until outbox_settle(). A fresh one is given no sooner than

@@ -260,6 +260,7 @@ struct batch *session_opening(struct session *session)
     update_wall_offset(session);
     struct batch *batch = batch_new(NULL);
     set_identity(session, batch);
+    batch->header.run ^= 1; /* With the id of the first batch, it could be stored in its place. */
     set_times(session, batch, session->batch_start_ns);
     return batch;
 }

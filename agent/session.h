@@ -29,7 +29,7 @@ struct session_options {
 struct session *session_open(const struct session_options *options, GError **error);
 void session_start(struct session *session);
 
-/* An empty batch at its start, with the id of its first. The caller frees the result. */
+/* An empty batch at its start: see header_is_opening(). The caller frees the result. */
 struct batch *session_opening(struct session *session);
 
 /* Runs for the request's duration, or until one of these descriptors is readable. -1 is ignored. */

@@ -33,6 +33,7 @@ struct spool {
     uint64_t max_bytes;
     int fd; /* Holds the lock; -1 until the folder has been read. */
     bool is_attached, follows_kill;
+    enum spool_mark mark;
     uint64_t inherited_drops;
 
     uint64_t count, waiting_bytes, aside_bytes;
@@ -208,12 +209,19 @@ static int write_file(const struct spool *spool, const char *name, const char *d
     return cause;
 }
 
+static int replace_file(const struct spool *spool, const char *name, const char *data,
+                        size_t size_bytes)
+{
+    if (unlinkat(spool->fd, name, 0) != 0 && errno != ENOENT)
+        return errno;
+    return write_file(spool, name, data, size_bytes);
+}
+
 static int write_manifest(const struct spool *spool, uint64_t drops)
 {
     g_autofree char *text =
         g_strdup_printf("[spool]\nformat=%d\ndropped=%" PRIu64 "\n", SPOOL_FORMAT, drops);
-    unlinkat(spool->fd, MANIFEST, 0);
-    return write_file(spool, MANIFEST, text, strlen(text));
+    return replace_file(spool, MANIFEST, text, strlen(text));
 }
 
 /* One that is missing or torn stands for this format, as each batch is checked in any case. */
@@ -249,14 +257,27 @@ static void detach(struct spool *spool)
     close(spool->fd);
     spool->fd = -1;
     spool->is_attached = false;
+    spool->mark = SPOOL_UNMARKED;
 }
 
-/* Only a run that was killed leaves the file, and it has content if that run made no batch. */
+/* `drops` are those that it reports. */
+static bool is_whole_batch(GBytes *bytes, uint64_t *drops)
+{
+    struct cursor input = cursor_over(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
+    AUTO(batch) batch = batch_new(NULL);
+    if (!batch_unpack_parts(batch, BATCH_PART_STATS, &input, NULL) || input.left_bytes)
+        return false;
+    *drops = MIN(batch->stats.dropped_batches, UINT32_MAX);
+    return true;
+}
+
+/* Only a run that was killed leaves the file, and it holds a batch if that run made no other. */
 static void inherit_opening(struct spool *spool)
 {
-    struct stat status;
-    spool->follows_kill = fstatat(spool->fd, OPENING, &status, AT_SYMLINK_NOFOLLOW) == 0;
-    if (spool->follows_kill && status.st_size > 0 && spool->next_number <= INT64_MAX &&
+    g_autoptr(GBytes) opening = read_file(spool, OPENING, LIMIT_PACKED_BATCH_BYTES, NULL);
+    spool->follows_kill = opening != NULL;
+    uint64_t drops;
+    if (opening && is_whole_batch(opening, &drops) && spool->next_number <= INT64_MAX &&
         renameat(spool->fd, OPENING, spool->fd, name_of(spool->next_number, WAITING).text) == 0)
         scan(spool);
 }
@@ -377,19 +398,30 @@ uint64_t spool_put(struct spool *spool, GBytes *batch, GError **error)
     return number;
 }
 
-void spool_set_opening(struct spool *spool, GBytes *batch)
+enum spool_mark spool_mark(const struct spool *spool)
 {
-    size_t size_bytes = 0;
-    const char *data = batch ? g_bytes_get_data(batch, &size_bytes) : NULL;
-    spool_remove_opening(spool);
-    if (spool_admits(spool, size_bytes, NULL))
-        write_file(spool, OPENING, data, size_bytes);
+    return spool->mark;
 }
 
-void spool_remove_opening(struct spool *spool)
+void spool_set_mark(struct spool *spool, enum spool_mark mark, GBytes *opening)
 {
-    if (spool->fd >= 0)
-        unlinkat(spool->fd, OPENING, 0);
+    if (spool->fd < 0)
+        return;
+    if (mark == SPOOL_UNMARKED) {
+        if (unlinkat(spool->fd, OPENING, 0) == 0 || errno == ENOENT)
+            spool->mark = mark;
+        return;
+    }
+    if (mark == SPOOL_OPENING && replace_file(spool, OPENING, g_bytes_get_data(opening, NULL),
+                                              g_bytes_get_size(opening)) == 0) {
+        spool->mark = mark;
+        return;
+    }
+    /* An empty file fits on a full disk. */
+    const int fd = openat(spool->fd, OPENING,
+                          O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+    if (fd >= 0 && close(fd) == 0)
+        spool->mark = SPOOL_RUNNING;
 }
 
 bool spool_follows_kill(const struct spool *spool)
@@ -432,13 +464,10 @@ GBytes *spool_read(struct spool *spool, uint64_t number, uint64_t *drops, GError
     g_autoptr(GBytes) bytes = read_file(spool, name.text, LIMIT_PACKED_BATCH_BYTES + 1, error);
     if (!bytes)
         return NULL;
-    struct cursor input = cursor_over(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
-    AUTO(batch) batch = batch_new(NULL);
-    if (!batch_unpack_parts(batch, BATCH_PART_STATS, &input, NULL) || input.left_bytes) {
+    if (!is_whole_batch(bytes, drops)) {
         error_set(error, ERROR_FORMAT, "%s/%s is torn or damaged", spool->folder, name.text);
         return NULL;
     }
-    *drops = MIN(batch->stats.dropped_batches, UINT32_MAX);
     return g_bytes_ref(bytes);
 }
 

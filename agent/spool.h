@@ -38,10 +38,16 @@ bool spool_has_room(const struct spool *spool, size_t size_bytes);
 
 /* Returns the batch's number, or 0. It then outlasts the process, but not yet a power cut. */
 uint64_t spool_put(struct spool *spool, GBytes *batch, GError **error);
-/* Marks a run as under way. The next run finds the batch on offer, unless it is NULL. */
-void spool_set_opening(struct spool *spool, GBytes *batch);
-/* For a run that ends in good order. */
-void spool_remove_opening(struct spool *spool);
+/* What the next run is to learn of this one, should it be killed. */
+enum spool_mark {
+    SPOOL_UNMARKED, /* Nothing: it has not begun, or its final batch is safe. */
+    SPOOL_OPENING,  /* That it began, from a batch that only the next run offers. */
+    SPOOL_RUNNING,  /* That it did not finish. */
+};
+
+enum spool_mark spool_mark(const struct spool *spool);
+/* After a failure spool_mark() is another, and the caller may try again later. */
+void spool_set_mark(struct spool *spool, enum spool_mark mark, GBytes *opening);
 /* Whether the run before left its mark. */
 bool spool_follows_kill(const struct spool *spool);
 /* Makes every batch outlast a power cut. */

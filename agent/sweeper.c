@@ -48,7 +48,7 @@ static bool ship(void *context, struct batch *batch, GError **error)
     g_autoptr(GBytes) packed = batch_pack(batch, BATCH_WHOLE, error);
     if (!packed)
         return false;
-    uplink_send(sweeper->uplink, packed, 0);
+    uplink_send(sweeper->uplink, packed, OUTBOX_OF_SWEEP, 0);
     sweeper->batches++;
     return true;
 }

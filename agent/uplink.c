@@ -147,14 +147,14 @@ bool uplink_follows_kill(const struct uplink *uplink)
     return outbox_follows_kill(uplink->outbox);
 }
 
-void uplink_set_opening(struct uplink *uplink, GBytes *batch)
+void uplink_begin_run(struct uplink *uplink, GBytes *opening)
 {
-    outbox_set_opening(uplink->outbox, batch);
+    outbox_begin_run(uplink->outbox, opening);
 }
 
-void uplink_send(struct uplink *uplink, GBytes *batch, uint64_t drops)
+void uplink_send(struct uplink *uplink, GBytes *batch, enum outbox_role role, uint64_t drops)
 {
-    outbox_put(uplink->outbox, batch, drops);
+    outbox_put(uplink->outbox, batch, role, drops);
 }
 
 static void stop_thread(struct uplink *uplink, uint64_t patience_ns)

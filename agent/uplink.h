@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/identity.h"
+#include "agent/outbox.h"
 #include "common/base/cleanup.h"
 #include "common/base/error.h"
 
@@ -27,11 +28,11 @@ uint64_t uplink_take_drops(struct uplink *uplink);
 
 /* Whether the last run with this state folder was killed. */
 bool uplink_follows_kill(const struct uplink *uplink);
-/* Takes over a batch that the next run sends, unless this one withdraws it by giving NULL. */
-void uplink_set_opening(struct uplink *uplink, GBytes *batch);
+/* Takes over a batch that the next run sends, if this one is killed before it has made one. */
+void uplink_begin_run(struct uplink *uplink, GBytes *opening);
 
 /* Takes a reference, and waits for neither the network nor the disk. It reports so many drops. */
-void uplink_send(struct uplink *uplink, GBytes *batch, uint64_t drops);
+void uplink_send(struct uplink *uplink, GBytes *batch, enum outbox_role role, uint64_t drops);
 
 /*
  * Sends what is held until an attempt fails or the time is up, and leaves the rest in the state

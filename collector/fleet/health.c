@@ -58,6 +58,8 @@ static bool add_batch(const struct batch *batch, void *context, G_GNUC_UNUSED GE
 {
     struct health *health = context;
     const struct batch_header *header = &batch->header;
+    if (header_is_opening(header))
+        return true;
     struct host_health *host = host_named(health, header->host);
     if (header->origin == BATCH_FROM_AGENT) {
         add_wait(health, host, host->interval_ns, host->last_end_ns, header->start_ns);

@@ -94,7 +94,7 @@ static bool add_batch(const struct batch *batch, void *context, G_GNUC_UNUSED GE
 {
     struct monitor *monitor = context;
     const struct batch_header *header = &batch->header;
-    if (header->origin != BATCH_FROM_AGENT || header->sweep)
+    if (header->origin != BATCH_FROM_AGENT || header->sweep || header_is_opening(header))
         return true;
     struct watched_host *host = host_named(monitor, header->host);
     if (recent_runs_add(&host->runs, header))

@@ -2,6 +2,8 @@
 
 #include "common/base/clock.h"
 
+#include <stdlib.h>
+
 #define SILENT_INTERVALS 3
 #define SILENT_MIN_NS (5 * NS_PER_SECOND)
 
@@ -106,6 +108,16 @@ static void add_gap(const struct review *review, enum gap_kind kind, uint64_t si
     g_array_append_val(review->gaps, gap);
 }
 
+/* Whether it is the opening of a run that did make its first batch. */
+static bool is_needless(const struct span *span, const GArray *spans)
+{
+    if (span->first > 0 || span->start_ns != span->end_ns)
+        return false;
+    /* The spans are in order, and the two runs' numbers differ in their last bit. */
+    const struct span wanted = { .run = span->run ^ 1 };
+    return bsearch(&wanted, spans->data, spans->len, sizeof(wanted), by_sequence) != NULL;
+}
+
 /* Goes by the numbers, which a step of the host's clock does not disturb. Returns whole runs. */
 static GArray *find_holes(const struct review *review, GArray *spans)
 {
@@ -113,6 +125,8 @@ static GArray *find_holes(const struct review *review, GArray *spans)
     struct span *run = NULL;
     g_array_sort(spans, by_sequence);
     ARRAY_FOREACH (const struct span, span, spans) {
+        if (is_needless(span, spans))
+            continue;
         if (!run || run->run != span->run) {
             g_array_append_vals(runs, span, 1);
             run = ARRAY_AT(struct span, runs, runs->len - 1);
@@ -145,11 +159,14 @@ static void check_start(const struct review *review, const struct span *run)
             is_whole ? run->first : 0);
 }
 
-/* For the first run in the range: one that was killed before the range began has no batch in it. */
-static void check_restart(const struct review *review, const struct span *run)
+/* For a killed run with no batch in the range. `before` is the run that ends last; or NULL. */
+static void check_restart(const struct review *review, const struct span *run,
+                          const struct span *before)
 {
-    const uint64_t since_ns = MAX(review->selection->since_ns, review->host->first_ns);
-    if (run->follows_kill && run->first == 0 && run->start_ns > since_ns)
+    const uint64_t since_ns =
+        before ? before->end_ns : MAX(review->selection->since_ns, review->host->first_ns);
+    if (run->follows_kill && run->first == 0 && run->start_ns > since_ns &&
+        (!before || before->is_final))
         add_gap(review, GAP_UNFINISHED, since_ns, run->start_ns, 0);
 }
 
@@ -190,8 +207,8 @@ bool sequences_review(struct sequences *sequences, const struct host_info *host,
     ARRAY_FOREACH (const struct span, run, runs) {
         if (is_collector)
             check_start(&review, run);
-        if (is_collector && !furthest)
-            check_restart(&review, run);
+        if (is_collector)
+            check_restart(&review, run, furthest);
         if (furthest && overlap(furthest, run))
             is_shared = true;
         else if (furthest && is_collector && run->start_ns + slack_ns(run) >= furthest->end_ns)

@@ -7,8 +7,9 @@
 static const struct {
     const char *name, *cause;
 } kinds[GAP_KINDS] = {
-    [GAP_MISSING] = { "missing", "batches are still on their way, or were dropped or refused; the "
-                                 "agent's log says which" },
+    [GAP_MISSING] = { "missing",
+                      "batches are still on their way, or were dropped or refused, or an "
+                      "agent was killed; the agent's log says which" },
     [GAP_UNFINISHED] = { "unfinished", "an agent was killed, or its last batches are still on "
                                        "their way" },
     [GAP_SILENT] = { "silent", "no batch has come since; check that the agent runs and can reach "

@@ -229,7 +229,9 @@ struct catalogue_host *catalogue_add(struct catalogue *draft, const struct batch
         host->info.last_ns = MAX(old->info.last_ns, batch->header.end_ns);
     /* An agent is alive even if it sends a backlog, or its clock was put back. */
     if (batch->header.origin == BATCH_FROM_AGENT && !batch->header.sweep)
-        host->info.last_seen_ns = received_ns;
+        host->info.last_seen_ns = header_is_opening(&batch->header) && old->info.has_agent
+                                      ? old->info.last_seen_ns
+                                      : received_ns;
     draft->hosts->pdata[position] = host;
     hold_host(draft, host);
     return host;

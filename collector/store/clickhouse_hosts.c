@@ -23,7 +23,7 @@ void clickhouse_hosts_put(GByteArray *rows, const struct batch_header *header, u
         [FACT_FIRST] = ~header->start_ns,
         [FACT_LAST] = header->sweep ? 0 : header->end_ns,
         [FACT_RECEIVED] = received_ns,
-        [FACT_SEEN] = rank | seen_ns,
+        [FACT_SEEN] = rank | (header_is_opening(header) ? 0 : seen_ns),
         /* A batch dated in the future must not outrank those sent after the clock is put right. */
         [FACT_LATEST] = rank | MIN(header->end_ns, seen_ns),
     };
@@ -58,6 +58,8 @@ static bool read_host(const struct clickhouse_cell *row, void *context, GError *
     struct catalogue *draft = reading->draft;
     struct catalogue_host *host = catalogue_add(draft, latest, row[FACT_SEEN].number & TIME_MAX_NS);
     host->info.first_ns = ~row[FACT_FIRST].number;
+    if (!host->info.last_seen_ns && header_is_opening(&latest->header))
+        host->info.last_seen_ns = host->info.first_ns; /* It has only ever been killed. */
     host->info.last_ns = row[FACT_LAST].number;
     draft->newest_batch = MAX(draft->newest_batch, (int64_t)row[FACT_RECEIVED].number);
     return true;

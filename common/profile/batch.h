@@ -188,6 +188,13 @@ bool label_parse(const char *text, char **key, char **value, GError **error);
 /* A sample's period, with the time made up for in which its event did not run. */
 uint64_t batch_event_scale(const struct batch_event *event, uint64_t period);
 
+/* All that is left of a run that was killed before its first batch. It is no sign of life. */
+static inline bool header_is_opening(const struct batch_header *header)
+{
+    return header->origin == BATCH_FROM_AGENT && header->sequence == 0 && !header->is_final &&
+           !header->sweep && header->start_ns == header->end_ns;
+}
+
 static inline uint64_t batch_elapsed_ns(const struct batch *batch)
 {
     return batch->header.end_ns - batch->header.start_ns - (uint64_t)batch->pause_ns;

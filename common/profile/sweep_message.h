@@ -40,7 +40,7 @@ GArray *sweep_reports_new(void);
 
 struct sweep_poll {
     char *host;
-    char **labels;   /* Keys and values in turn. */
+    char **labels;   /* Keys and values in turn; or NULL. */
     GArray *reports; /* Of its latest orders. */
 };
 

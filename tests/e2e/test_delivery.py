@@ -223,6 +223,58 @@ def test_a_range_that_starts_while_the_agent_is_down_shows_a_kill(
     assert [gap["kind"] for gap in gaps] == kinds
 
 
+def test_a_copy_of_the_state_folder_does_not_displace_the_first_batch(
+        collector, start_agent, fire, new_path):
+    agent = start_agent(collector, "web1", *GETSID, "--interval", "60s")
+    wait_for(lambda: any(path.stat().st_size for path in agent.state.glob("opening")), "a mark")
+    copy = shutil.copytree(agent.state, new_path("state"))
+    start_agent(collector, "clone", *GETSID, state=copy).stop()
+    fire(1000)
+    agent.stop()
+    assert replies(collector, "stored") == 3
+    assert_exactly(collector, 1000)
+
+
+def test_a_kill_after_the_final_batch_is_spooled_is_no_gap(nowhere, collector, start_agent):
+    collector.pause()
+    agent = start_agent(collector, "web1", *GETSID, "--interval", "60s")
+    wait_for((agent.state / "opening").exists, "a mark")
+    agent.popen.terminate()
+    wait_for(lambda: not (agent.state / "opening").exists(), "the mark to go")
+    assert read_spool(agent.kill().state)[-1]["header"]["final"]
+    collector.resume()
+    again = start_agent(nowhere, "web1", *GETSID, state=agent.state).stop()
+    assert not any(batch["header"].get("follows_kill") for batch in read_spool(again.state))
+
+
+@pytest.mark.parametrize("trouble", ["full", "torn"])
+def test_a_killed_run_that_could_keep_nothing_is_a_gap(
+        new_disk, nowhere, collector, start_agent, trouble):
+    disk = new_disk("1m")
+    options = {"state": disk.path / "state"} | disk.options
+    start_agent(collector, "web1", *QUICK, **options).stop()
+    if trouble == "full":
+        disk.fill()
+    agent = start_agent(nowhere, "web1", *GETSID, "--interval",
+                        "40ms" if trouble == "full" else "60s", **options)
+    mark = disk.outside / "state/opening"
+    wait_for(lambda: mark.exists() and (trouble == "full" or mark.stat().st_size), "a mark")
+    agent.kill()
+    disk.free() if trouble == "full" else os.truncate(mark, 30)
+    start_agent(collector, "web1", *QUICK, **options).stop()
+    assert [gap["kind"] for gap in counted(collector)[1]["gaps"]] == ["unfinished"]
+    assert collector.cli.hosts()["web1"]["dropped_batches"] == 0
+
+
+def test_an_agent_opens_no_port(collector, start_agent):
+    agent = start_agent(collector, "web1", *QUICK)
+    wait_for(lambda: replies(collector, "stored"), "a batch")
+    sockets = [line.split() for line in run("ss", "-Hanptux").stdout.splitlines()
+               if f"pid={agent.pid}," in line]
+    assert "tcp" in [fields[0] for fields in sockets]
+    assert {fields[1] for fields in sockets} == {"ESTAB"}
+
+
 def test_a_torn_file_costs_only_its_batch(nowhere, collector, start_agent, fire, drain):
     tears = [lambda data: data[:len(data) // 2], lambda data: b"", lambda data: bytes(len(data)),
              lambda data: data[:-1] + bytes([data[-1] ^ 1])]
@@ -259,6 +311,7 @@ def test_the_hosts_disk_does_not_stop_delivery(new_disk, collector, start_agent,
     (disk.outside / "state").mkdir()
     wire.write_recording(disk.outside / f"state/{1:020}.batch", wire.batch(
         "web1", [wire.Sample(event=GETSID[1], count=56)], final=1))
+    (disk.outside / "state/spool.ini").write_text("[spool]\nformat=1\n")
     disk.fill() if trouble == "full" else disk.run("mount", "-o", "remount,ro", disk.path)
     agent = start_agent(collector, "web1", *QUICK, state=disk.path / "state", **disk.options)
     fire(58)
@@ -285,6 +338,7 @@ def test_a_state_folder_that_is_removed_is_made_again(nowhere, start_agent):
     shutil.rmtree(agent.state)
     agent.resume()
     wait_for_next_batches(agent.state, 1)
+    wait_for((agent.state / "opening").exists, "the mark of a run")
     assert read_spool(agent.stop().state)[-1]["header"]["final"]
 
 

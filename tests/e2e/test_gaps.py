@@ -1,5 +1,6 @@
 """What an answer says of batches that are not there, and of two agents under one name."""
 
+import itertools
 import time
 from datetime import datetime
 
@@ -51,16 +52,41 @@ def test_only_the_ranges_that_touch_a_gap_show_it(collector, connect):
         assert (gaps(coverage), coverage["shared_names"]) == (expected, []), (since, until)
 
 
-@pytest.mark.parametrize("store", ["raw", "blocks", pytest.param(
-    "clickhouse", marks=pytest.mark.unsanitized)])
-def test_runs_that_were_killed_at_once_are_gaps_in_any_range(
-        request, start_collector, connect, store):
-    collector = start_collector(*(["--clickhouse", request.getfixturevalue("database").url]
-                                  if store == "clickhouse" else
-                                  ["--tidy-every", "10ms" if store == "blocks" else "1h"]))
+@pytest.fixture(params=["raw", "blocks", pytest.param("clickhouse", marks=pytest.mark.unsanitized)])
+def store(request):
+    return request.param
+
+
+@pytest.fixture
+def any_collector(request, start_collector, store):
+    return start_collector(*(["--clickhouse", request.getfixturevalue("database").url]
+                             if store == "clickhouse" else
+                             ["--tidy-every", "10ms" if store == "blocks" else "1h"]))
+
+
+def test_a_crash_loop_is_silent(any_collector, connect):
+    client, runs = connect(any_collector), itertools.count(2, 2)
+    client.store(wire.batch("web1", interval_ns=wire.SECOND_NS // 10))
+
+    def crash():
+        now_ns, run = time.time_ns(), next(runs)
+        client.store(*({"header": wire.batch(host, run=run, start_ns=now_ns, end_ns=now_ns,
+                                             interval_ns=wire.SECOND_NS // 10)["header"]}
+                       for host in ("web1", "new")))
+        time.sleep(0.2)
+        text = any_collector.request("/metrics").body.decode()
+        return all(f'host_flag{{host="{host}",flag="silent"}} 1' in text for host in ("web1", "new"))
+
+    wait_for(crash, "the flag")
+    assert crash()
+    assert all("silent" in host["flags"] for host in any_collector.cli.hosts().values())
+
+
+def test_runs_that_were_killed_at_once_are_gaps(any_collector, connect, store):
+    collector = any_collector
     openings = [{"header": batch["header"] | {"end_ns": batch["header"]["start_ns"]}}
-                for batch in batches([0], run=1) + batches([0], run=2, offset=130)]
-    last = batches([0, 1], run=3, offset=260, final=1)
+                for batch in batches([0], run=1) + batches([0], run=4, offset=130)]
+    last = batches([0, 1], run=6, offset=260, final=1)
     for batch in openings[1], *last:
         batch["header"]["follows_kill"] = 1
     connect(collector).store(*last, *openings)

@@ -54,6 +54,7 @@ def test_the_spool_is_sent(collector, start_agent, tmp_path, spool):
     start_agent(collector, "other", state=state).stop()
     check_figures(collector.cli, "--host", "web1", "--until", "2026-03-02")
     assert collector.cli.hosts()["other"]["dropped_batches"] == 3
+    assert "killed" in collector.cli.hosts("--since", "2026-01-01")
 
 
 def contents(folder):

@@ -5,9 +5,12 @@ import random
 import re
 import signal
 import socket
+import sqlite3
 import struct
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
+import msgpack
 import pytest
 import zstandard
 
@@ -208,3 +211,30 @@ def test_a_small_message_that_claims_much_is_refused_in_little_memory(collector,
     for reply in map(client.send, batches):
         assert reply["status"] == "refused" and re.search(r"\d", reply["reason"]), reply
     assert peak_bytes(collector) - before_bytes < 16 * MIB
+
+
+@pytest.mark.unsanitized
+def test_a_busy_collector_says_later_and_still_answers(start_collector, connect):
+    collector = start_collector()
+    connect(collector).store(batch())
+    clients, padding = [connect(collector) for _ in range(10)], bytes(15 << 20)
+    with ThreadPoolExecutor(len(clients)) as pool:
+        with contextlib.closing(sqlite3.connect(collector.data / "store.db")) as blocker:
+            blocker.execute("BEGIN IMMEDIATE")  # The collector's writer waits for this.
+            replies = [pool.submit(client.send, batch(f"big{number}"), padding=padding)
+                       for number, client in enumerate(clients)]
+            assert any(reply["status"] == "later" and "waiting to be stored" in reply["reason"]
+                       for reply in (future.result() for future in as_completed(replies)))
+            assert "web1" in collector.cli.hosts()
+    connect(collector).store(batch(sequence=1))
+
+
+@pytest.mark.unsanitized
+def test_a_query_stops_at_its_rows(cli, tmp_path):
+    encoded = wire.encode(wire.batch("", [wire.Sample(weight=n) for n in range(1 << 16)]))
+    (tmp_path / "wide.fprof").write_bytes(b"".join(
+        wire.with_prefix(zstandard.compress(msgpack.packb(
+            encoded | {"header": encoded["header"] | {"host": f"web{n}"}})))
+        for n in range(65)))
+    refusal = cli.run("query", "-i", tmp_path / "wide.fprof", "--sort", "host,weight", status=None)
+    assert "limit of 4194304 distinct rows" in refusal.stderr

@@ -1,6 +1,7 @@
 """Writes the inputs that fuzzing starts from, as FOLDER/TARGET/N. tests/ must be on the path."""
 
 import gzip
+import json
 import struct
 import subprocess
 import sys
@@ -45,6 +46,25 @@ def batch():
 def message():
     yield wire.batch_request(b"FPRB", sent_ns=START_NS)
     yield msgpack.packb({"version": 1, "status": "later", "reason": "full", "more": [{"a": -1.5}]})
+    yield from map(msgpack.packb, [
+        {"version": 1, "type": "poll", "host": "web1", "labels": ["tier", "web"],
+         "reports": [{"key": 7, "state": "failed", "reason": "no such event", "batches": 2}]},
+        {"version": 1, "status": "start", "id": 1, "key": 7, "duration_ns": 10 ** 9, "period": 9,
+         "frequency_hz": 99, "ring_pages": 8, "syscalls": 1, "off_cpu": 1, "events": ["cpu-clock"],
+         "cgroups": ["/web/*"], "cids": ["3f2a"]},
+        {"version": 1, "status": "admitted", "now_ns": START_NS, "checked_token": 1},
+        {"version": 1, "type": "probe", "host": "web1", "token": "secret"},
+    ])
+
+
+def schedule():
+    plan = {"host": ["web*"], "label": ["tier=web"], "cid": ["3f2a*"], "share": "10%", "seed": "7",
+            "event": ["cpu-clock"], "freq": "999", "duration": "30s", "cgroup": ["/web/*"],
+            "syscalls": True, "max-parallel": "50", "max-failures": "25%"}
+    yield from (json.dumps(document).encode() for document in [
+        plan, {"every": "1h", "jitter": "5m", "plan": {"hosts": "2"}},
+        {"cron": "*/15 2-4,9 * jan-mar mon", "timezone": "Europe/Berlin", "plan": plan},
+        {"cron": "@daily", "timezone": "+02:00", "plan": {}}])
 
 
 def record(kind, body, misc=2):
@@ -52,6 +72,7 @@ def record(kind, body, misc=2):
 
 
 def spool():
+    yield b"\0opening\0" + wire.pack(wire.batch("web1", start_ns=START_NS, end_ns=START_NS))
     for suffix in b"batch", b"aside":
         yield b"\0".join([b"[spool]\nformat=1\ndropped=3\n", b"%020d.%s" % (41, suffix),
                           wire.pack(wire.batch("web1", stats={"dropped_batches": 2}))])
@@ -186,7 +207,7 @@ def options():
 
 def main(folder):
     for make in (batch, message, spool, perf_data, pprof, folded, host_text, tracepoint, elf,
-                 options):
+                 options, schedule):
         (folder / make.__name__).mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(make()):
             (folder / make.__name__ / str(number)).write_bytes(seed)

@@ -36,6 +36,9 @@ def make_spool(batches):
     folder = GOLDEN / f"spool-{SPOOL_FORMAT}"
     folder.mkdir(exist_ok=True)
     (folder / "spool.ini").write_text(f"[spool]\nformat={SPOOL_FORMAT}\ndropped=3\n")
+    header = batches[0]["header"]
+    wire.write_recording(folder / "opening", {"header": header | {
+        "host": "killed", "sequence": 0, "final": 0, "end_ns": header["start_ns"]}})
     for number, batch in enumerate(batches, 41):
         wire.write_recording(folder / f"{number:020}.batch", batch)
 
