@@ -30,6 +30,7 @@ struct channel {
     uint64_t tally;       /* A counter's events, or else records lost, since the owner zeroed it. */
     bool is_member;       /* Of the group that the last channel before it that is none leads. */
     bool is_most_precise; /* Opening it lowers attr.precise_ip to what the kernel takes. */
+    bool is_sliced;       /* It is paused and resumed all the time. */
     bool is_paused;       /* Its events are closed, and new attachments leave it out. */
     /* Since the owner zeroed them, if attr.read_format has the times. */
     struct event_times times;

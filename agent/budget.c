@@ -95,13 +95,13 @@ struct budget *budget_new(const struct budget_options *options, uint64_t agent_n
     add_tap(budget, (struct tap){ 0 }, (struct valve){ .name = "fork, exec and mmap records" });
     add_tap(budget, (struct tap){ .is_silent = options->syscalls },
             (struct valve){ .name = "--syscalls" });
-    add_tap(budget, (struct tap){ .is_patient = true },
+    add_tap(budget, (struct tap){ .is_patient = options->is_patient },
             (struct valve){ .name = "the counting of threads that exit" });
     budget->event_taps = g_new(unsigned, options->events->len);
     for (unsigned i = 0; i < options->events->len; i++) {
         const struct event_spec *event = ARRAY_AT(struct event_spec, options->events, i);
         budget->event_taps[i] = event_is_member(event) ? budget->event_taps[i - 1] : TAP_EVENTS + i;
-        add_tap(budget, (struct tap){ .is_patient = !event->is_off_cpu },
+        add_tap(budget, (struct tap){ .is_patient = options->is_patient && !event->is_off_cpu },
                 (struct valve){ .name = event->name, .has_waits = event->is_off_cpu });
     }
     const struct spending spending = measure(budget, agent_ns);
@@ -147,7 +147,7 @@ static void turn_valve(struct budget *budget, unsigned index)
     struct valve *valve = valve_at(budget, index);
     const uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
     if (!pauses_last(valve->pauses)) {
-        pauses_turn(valve->pauses, now_ns);
+        pauses_begin(valve->pauses, now_ns);
         pause_tap(&budget->options, index);
         budget->waits_end_ns = valve->has_waits ? now_ns : budget->waits_end_ns;
         return;
@@ -156,7 +156,9 @@ static void turn_valve(struct budget *budget, unsigned index)
         return;
     g_autoptr(GError) error = NULL;
     if (resume_tap(&budget->options, index, &error)) {
-        pauses_turn(valve->pauses, clock_now_ns(CLOCK_MONOTONIC));
+        const struct ration *ration = &tap_at(budget, index)->ration;
+        pauses_end(valve->pauses, clock_now_ns(CLOCK_MONOTONIC), ration->cycle_ns,
+                   ration->slice_ns);
         valve->retry_ns = 0;
         return;
     }
@@ -165,20 +167,34 @@ static void turn_valve(struct budget *budget, unsigned index)
     valve->retry_ns = now_ns + RETRY_NS;
 }
 
+static void note_limit(struct budget *budget, unsigned index, bool is_limited)
+{
+    const struct budget_options *options = &budget->options;
+    struct valve *valve = valve_at(budget, index);
+    valve->was_limited = is_limited;
+    program_log(is_limited ? "pausing %s for part of the time, to keep to the budget"
+                           : "no longer pausing %s",
+                valve->name);
+    if (index >= TAP_EVENTS)
+        sampler_set_sliced(options->sampler, index - TAP_EVENTS, is_limited);
+    if (index != TAP_SIDEBAND)
+        return;
+    capture_set_doubtful(options->capture, is_limited);
+    if (options->activity)
+        activity_pool_strangers(options->activity, is_limited);
+}
+
 static void obey_tap(struct budget *budget, unsigned index)
 {
     struct tap *tap = tap_at(budget, index);
-    struct valve *valve = valve_at(budget, index);
+    const struct valve *valve = valve_at(budget, index);
+    if (tap->ration.is_paused != pauses_last(valve->pauses)) {
+        const uint64_t before_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
+        turn_valve(budget, index);
+        tap->toll.agent_ns += clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
+    }
     if (tap->ration.is_limited != valve->was_limited)
-        program_log(valve->was_limited ? "no longer pausing %s"
-                                       : "pausing %s for part of the time, to keep to the budget",
-                    valve->name);
-    valve->was_limited = tap->ration.is_limited;
-    if (tap->ration.is_paused == pauses_last(valve->pauses))
-        return;
-    const uint64_t before_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
-    turn_valve(budget, index);
-    tap->toll.agent_ns += clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
+        note_limit(budget, index, tap->ration.is_limited);
 }
 
 static void obey(struct budget *budget, uint64_t old_thinning)
@@ -193,9 +209,6 @@ static void obey(struct budget *budget, uint64_t old_thinning)
     }
     for (unsigned i = 0; i < budget->taps->len; i++)
         obey_tap(budget, i);
-    if (budget->options.activity)
-        activity_pool_strangers(budget->options.activity,
-                                tap_at(budget, TAP_SIDEBAND)->ration.is_limited);
 }
 
 void budget_watch(struct budget *budget, uint64_t agent_ns)
@@ -241,7 +254,7 @@ void budget_account(struct budget *budget, struct batch *batch, int64_t wall_off
         const GArray *pauses = valve_at(budget, budget->event_taps[sample->event])->pauses;
         if (pauses->len == 0)
             continue;
-        double weight = pauses_weight(pauses, sample->time_ns - (uint64_t)wall_offset_ns, end_ns);
+        double weight = pauses_weight(pauses, sample->time_ns - (uint64_t)wall_offset_ns);
         sample->period = (uint64_t)fmin(round((double)sample->period * weight), 0x1p62);
     }
     for (unsigned i = 0; i < budget->options.events->len; i++)

@@ -342,3 +342,18 @@ GArray *events_resolve(const struct capture_request *request, uint64_t max_frequ
     return add_requested(events, request, max_frequency_hz, error) ? g_steal_pointer(&events)
                                                                    : NULL;
 }
+
+bool event_is_tracepoint(const struct event_spec *event, const char *prefix)
+{
+    static const char heading[] = "name: ";
+    return event->trace_format && g_str_has_prefix(event->trace_format, heading) &&
+           g_str_has_prefix(event->trace_format + strlen(heading), prefix);
+}
+
+bool event_has_hits(const struct event_spec *event)
+{
+    /* The periods of these are nanoseconds, which say nothing of how often they happen. */
+    const bool counts_time = event->is_off_cpu || event_is_clock(&event->attr) ||
+                             event_is_tracepoint(event, "sched_stat_");
+    return !counts_time && !event_is_hardware(&event->attr);
+}

@@ -32,3 +32,7 @@ static inline bool event_is_member(const struct event_spec *event)
 bool event_is_clock(const struct perf_event_attr *attr);
 /* Whether it needs a PMU. */
 bool event_is_hardware(const struct perf_event_attr *attr);
+/* Whether it is one whose own name, after its system's, starts so. */
+bool event_is_tracepoint(const struct event_spec *event, const char *prefix);
+/* Whether it runs the kernel's code once for each unit of its period, sampled or not. */
+bool event_has_hits(const struct event_spec *event);

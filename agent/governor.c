@@ -121,23 +121,45 @@ static struct tap *find_excess(const struct governor *governor)
     return room < 0 ? costliest : NULL;
 }
 
+static double most_drawn_ns(const struct governor *governor)
+{
+    return governor->budget * BURST_NS / 2;
+}
+
+static bool has_patience(const struct tap *tap)
+{
+    return tap->is_patient && !tap->ration.is_limited && tap->sat_out_ns < PATIENCE_NS;
+}
+
+static bool is_sat_out(const struct governor *governor, const struct tap *tap)
+{
+    return has_patience(tap) && tap->drawn_ns >= most_drawn_ns(governor);
+}
+
+/* A long time between two looks is mostly the calm before the storm. */
+static void spend_patience(struct tap *tap, double elapsed_ns)
+{
+    tap->sat_out_ns += fmin(elapsed_ns, 2 * LOOK_NS);
+}
+
 /* A storm that is sat out is taken off the load, so that nothing else pays for it. */
 static void limit_taps(struct governor *governor, struct load *load)
 {
     const double full_ns = governor->budget * BURST_NS;
     for (struct tap *tap; (tap = find_excess(governor));) {
-        if (tap->is_patient && tap->sat_out_ns < PATIENCE_NS) {
-            /* A long window is mostly the calm before the storm. */
-            tap->sat_out_ns += fmin(load->elapsed_ns, 2 * LOOK_NS);
+        if (has_patience(tap)) {
+            if (!is_sat_out(governor, tap))
+                spend_patience(tap, load->elapsed_ns);
             load->taps -= tap->load;
             tap->load = 0;
             continue;
         }
         /* It has spent the credit, and up to as much again before that was seen. */
+        tap->ration.is_limited = true;
+        share_out(governor, load);
         ration_limit(&tap->ration, tap->load, 2 * full_ns);
         governor->credit_ns = full_ns / 5; /* Or each of its turns would look like a new storm. */
     }
-    share_out(governor, load);
 }
 
 static void scale_thinning(struct governor *governor, double factor, const struct spending *now)
@@ -161,17 +183,28 @@ void governor_init(struct governor *governor, double budget, uint64_t max_thinni
         set_mark(governor, mark, now);
 }
 
+/* Returns the cost that is not to come out of the credit, as its storm is being sat out. */
+static double charge_tap(const struct governor *governor, struct tap *tap, double elapsed_ns)
+{
+    ration_charge(&tap->ration, elapsed_ns, tap->load * elapsed_ns);
+    const double usual = (tap->is_patient ? TARGET - MIN_ROOM : MIN_ROOM) * governor->budget;
+    const double drawn_ns = fmax(tap->drawn_ns + (tap->load - usual) * elapsed_ns, 0);
+    tap->drawn_ns = fmin(drawn_ns, most_drawn_ns(governor));
+    if (!is_sat_out(governor, tap)) {
+        tap->sat_out_ns = fmax(tap->sat_out_ns - PATIENCE_REGAINED * elapsed_ns, 0);
+        return 0;
+    }
+    spend_patience(tap, elapsed_ns);
+    return fmin(drawn_ns - tap->drawn_ns + usual * elapsed_ns, tap->load * elapsed_ns);
+}
+
 static void pay(struct governor *governor, const struct spending *now)
 {
     const double full_ns = governor->budget * BURST_NS;
     const struct load step = load_since(governor, MARK_WATCH, now);
     set_mark(governor, MARK_WATCH, now);
-    ARRAY_FOREACH (struct tap, tap, governor->taps) {
-        ration_charge(&tap->ration, step.elapsed_ns, tap->load * step.elapsed_ns);
-        tap->drawn_ns += (tap->load - MIN_ROOM * governor->budget) * step.elapsed_ns;
-        tap->drawn_ns = fmin(fmax(tap->drawn_ns, 0), full_ns / 2);
-        tap->sat_out_ns = fmax(tap->sat_out_ns - PATIENCE_REGAINED * step.elapsed_ns, 0);
-    }
+    ARRAY_FOREACH (struct tap, tap, governor->taps)
+        governor->credit_ns += charge_tap(governor, tap, step.elapsed_ns);
     governor->credit_ns += (governor->budget - total_of(&step)) * step.elapsed_ns;
     /* A debt is bounded too, or one storm would keep the agent half blind for minutes. */
     governor->credit_ns = fmin(fmax(governor->credit_ns, -full_ns / 10), full_ns);
@@ -212,7 +245,8 @@ uint64_t governor_due_ns(const struct governor *governor)
         if (tap->ration.is_limited)
             wait_ns = fmin(wait_ns, ration_due_in_ns(&tap->ration));
         if (tap->is_silent || tap->ration.is_limited ||
-            (tap->is_patient && governor->credit_ns < 0))
+            (tap->is_patient &&
+             (governor->credit_ns < 0 || tap->drawn_ns >= most_drawn_ns(governor))))
             wait_ns = fmin(wait_ns, LOOK_NS);
     }
     return isinf(wait_ns) ? UINT64_MAX : governor->marks[MARK_WATCH].now_ns + (uint64_t)wait_ns;

@@ -1,5 +1,5 @@
 /*
- * Holds a capture to its budget. Pure: the caller measures, and carries out what is decided.
+ * Holds a capture to its budget. The caller measures, and carries out what is decided.
  *
  * Cost is paid from a credit that refills at the budget's rate, so a burst passes untouched and
  * anything longer is thinned to well under the budget. Between that level and a third of it nothing

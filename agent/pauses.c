@@ -7,12 +7,15 @@ bool pauses_last(const GArray *pauses)
     return pauses->len && ARRAY_AT(struct pause, pauses, pauses->len - 1)->until_ns == UINT64_MAX;
 }
 
-void pauses_turn(GArray *pauses, uint64_t now_ns)
+void pauses_begin(GArray *pauses, uint64_t now_ns)
 {
-    if (pauses_last(pauses))
-        ARRAY_AT(struct pause, pauses, pauses->len - 1)->until_ns = now_ns;
-    else
-        g_array_append_vals(pauses, &(struct pause){ now_ns, UINT64_MAX }, 1);
+    g_array_append_vals(pauses, &(struct pause){ .from_ns = now_ns, .until_ns = UINT64_MAX }, 1);
+}
+
+void pauses_end(GArray *pauses, uint64_t now_ns, double cycle_ns, double slice_ns)
+{
+    struct pause *last = ARRAY_AT(struct pause, pauses, pauses->len - 1);
+    *last = (struct pause){ last->from_ns, now_ns, cycle_ns, slice_ns };
 }
 
 uint64_t pauses_within_ns(const GArray *pauses, uint64_t from_ns, uint64_t until_ns)
@@ -24,21 +27,27 @@ uint64_t pauses_within_ns(const GArray *pauses, uint64_t from_ns, uint64_t until
     return total_ns;
 }
 
-double pauses_weight(const GArray *pauses, uint64_t time_ns, uint64_t end_ns)
+double pauses_weight(const GArray *pauses, uint64_t time_ns)
 {
     for (unsigned i = pauses->len; i-- > 0;) {
         const struct pause *pause = ARRAY_AT(struct pause, pauses, i);
-        if (pause->until_ns <= time_ns && pause->until_ns < end_ns)
-            return (double)(end_ns - pause->from_ns) / (double)(end_ns - pause->until_ns);
-        end_ns = MIN(end_ns, pause->from_ns);
+        if (pause->until_ns > time_ns)
+            continue;
+        /* A slice that has ended was a little longer or shorter than planned. */
+        const double slice_ns =
+            i + 1 < pauses->len ? (double)(pause[1].from_ns - pause->until_ns) : pause->slice_ns;
+        return MAX(pause->cycle_ns / MAX(slice_ns, 1), 1);
     }
     return 1;
 }
 
-void pauses_forget(GArray *pauses, uint64_t end_ns)
+void pauses_forget(GArray *pauses, uint64_t time_ns)
 {
     unsigned count = 0;
     ARRAY_FOREACH (const struct pause, pause, pauses)
-        count += pause->until_ns < end_ns;
+        count += pause->until_ns < time_ns;
+    /* The last of those still gives the weight of its run, unless that is free. */
+    if (count > 0 && ARRAY_AT(struct pause, pauses, count - 1)->cycle_ns > 0)
+        count--;
     g_array_remove_range(pauses, 0, count);
 }

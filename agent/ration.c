@@ -2,17 +2,55 @@
 
 #include "common/base/clock.h"
 
+#include <glib.h>
 #include <math.h>
 
 #define CYCLE_NS ((double)NS_PER_SECOND)
-#define MAX_DEBT_NS (30.0 * NS_PER_SECOND) /* Of its share. A run can be noticed late. */
-#define MIN_RUN_NS ((double)NS_PER_MS)
+#define MAX_CYCLE_NS (5 * CYCLE_NS) /* A debt lengthens the cycles until it is paid. */
+#define MAX_DEBT_NS (30 * CYCLE_NS) /* Of its share. A free run can be noticed late. */
+#define MIN_SLICE_NS ((double)NS_PER_MS)
+#define MAX_SLICE_NS (0.9 * CYCLE_NS)
+#define PACE_KEPT 0.9 /* From one cycle to the next. */
+
+static void enter(struct ration *ration, enum ration_phase phase, double length_ns)
+{
+    ration->phase = phase;
+    ration->left_ns = length_ns;
+    ration->is_paused = phase == RATION_BEFORE_SLICE || phase == RATION_AFTER_SLICE;
+}
+
+static void begin_cycle(struct ration *ration)
+{
+    ration->pace = fmax(ration->used_ns / fmax(ration->on_ns, 1), PACE_KEPT * ration->pace);
+    ration->on_ns = ration->used_ns = 0;
+    ration->cycle_ns = fmin(CYCLE_NS + fmax(-ration->credit_ns / ration->share, 0), MAX_CYCLE_NS);
+    ration->slice_ns =
+        fmin(fmax(ration->share * CYCLE_NS / ration->pace, MIN_SLICE_NS), MAX_SLICE_NS);
+    ration->before_ns = g_random_double() * (ration->cycle_ns - ration->slice_ns);
+    enter(ration, RATION_BEFORE_SLICE, ration->before_ns);
+}
 
 void ration_limit(struct ration *ration, double pace, double arrears_ns)
 {
     *ration = (struct ration){
-        .is_limited = true, .is_paused = true, .pace = pace, .arrears_ns = arrears_ns
+        .is_limited = true, .share = ration->share, .pace = pace, .arrears_ns = arrears_ns
     };
+    begin_cycle(ration);
+}
+
+static void end_phase(struct ration *ration)
+{
+    if (ration->phase == RATION_BEFORE_SLICE) {
+        ration->before_ns -= ration->left_ns;
+        enter(ration, RATION_SLICE, ration->slice_ns);
+    } else if (ration->phase == RATION_SLICE) {
+        enter(ration, RATION_AFTER_SLICE, ration->cycle_ns - ration->before_ns - ration->on_ns);
+    } else if (ration->credit_ns < ration->share * CYCLE_NS) {
+        begin_cycle(ration);
+    } else {
+        ration->cycle_ns = ration->slice_ns = ration->on_ns = ration->used_ns = 0;
+        enter(ration, RATION_FREE, 0);
+    }
 }
 
 void ration_charge(struct ration *ration, double elapsed_ns, double cost_ns)
@@ -23,24 +61,25 @@ void ration_charge(struct ration *ration, double elapsed_ns, double cost_ns)
     const double credit_ns = ration->credit_ns + ration->share * elapsed_ns - cost_ns;
     ration->credit_ns = fmin(fmax(credit_ns, -ration->share * MAX_DEBT_NS), 2 * portion_ns);
     ration->arrears_ns -= fmax(credit_ns - ration->credit_ns, 0);
-    if (ration->is_paused) {
-        ration->is_paused = ration->credit_ns < portion_ns;
-        ration->on_ns = ration->used_ns = 0;
-        return;
-    }
-    ration->on_ns += elapsed_ns;
-    ration->used_ns += cost_ns;
-    ration->is_paused = ration->credit_ns < 0;
-    if (ration->is_paused)
-        ration->pace = ration->used_ns / fmax(ration->on_ns, 1);
-    else
+    ration->on_ns += ration->is_paused ? 0 : elapsed_ns;
+    ration->used_ns += cost_ns; /* Some of a slice's cost is known only after it. */
+    ration->left_ns -= elapsed_ns;
+
+    if (ration->phase != RATION_FREE) {
+        const bool is_misjudged = ration->phase == RATION_SLICE && ration->used_ns > 5 * portion_ns;
+        if (ration->left_ns <= 0 || is_misjudged)
+            end_phase(ration);
+    } else if (ration->credit_ns < 0) {
+        begin_cycle(ration);
+    } else {
         ration->is_limited = ration->arrears_ns > 0;
+    }
 }
 
 double ration_due_in_ns(const struct ration *ration)
 {
+    if (ration->phase != RATION_FREE)
+        return fmax(ration->left_ns, 0);
     /* A run that outlasts the forecast is looked at ever less often: the storm may be over. */
-    return MIN_RUN_NS + (ration->is_paused
-                             ? CYCLE_NS - ration->credit_ns / ration->share
-                             : fmax(ration->credit_ns / ration->pace, ration->on_ns / 2));
+    return MIN_SLICE_NS + fmin(fmax(ration->credit_ns / ration->pace, ration->on_ns / 2), CYCLE_NS);
 }

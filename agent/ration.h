@@ -1,25 +1,38 @@
 /*
- * Holds one source of cost to a share of a CPU by turning it off and on. Pure. While limited, it
- * runs until it has spent a second's share, and is paused until it has earned that again.
+ * Holds one source of cost to a share of a CPU by turning it off and on. It does no I/O.
+ *
+ * While limited, it runs freely as long as it has credit. Without, time passes in cycles, in each
+ * of which it runs for one slice. A slice is planned before its cycle and placed in it by chance,
+ * so what it sees is a fair sample of the cycle, however the load comes and goes.
  */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
+enum ration_phase {
+    RATION_FREE,
+    RATION_BEFORE_SLICE,
+    RATION_SLICE,
+    RATION_AFTER_SLICE,
+};
+
 /* All zeros is one without a limit. */
 struct ration {
     bool is_limited, is_paused;
-    double share; /* Of a CPU. The owner may change it at any time. */
+    double share;              /* Of a CPU. The owner may change it at any time. */
+    double cycle_ns, slice_ns; /* Both 0 while it runs freely. */
 
     /* Private. */
+    enum ration_phase phase;
     double credit_ns;
-    double arrears_ns;     /* What it must leave unspent for the limit to end. */
-    double on_ns, used_ns; /* Since it was resumed. */
-    double pace;           /* The share of a CPU that it last took while it ran. */
+    double arrears_ns;         /* What it must leave unspent for the limit to end. */
+    double before_ns, left_ns; /* The time before the slice, and that left in the phase. */
+    double on_ns, used_ns;     /* In this cycle or free run. */
+    double pace;               /* The most of a CPU that it has lately taken while it ran. */
 };
 
-/* Begins with a pause. Set `share` before the next call. */
+/* Begins with a cycle. Set `share` first. */
 void ration_limit(struct ration *ration, double pace, double arrears_ns);
 void ration_charge(struct ration *ration, double elapsed_ns, double cost_ns);
 /* How long a limited one may be left until the next charge. */

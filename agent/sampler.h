@@ -61,12 +61,14 @@ void sampler_thin(struct sampler *sampler, uint64_t factor);
 /* The factor beyond which no event gives fewer samples. */
 uint64_t sampler_max_thinning(const struct sampler *sampler);
 
-/* Without side-band records, processes are read from /proc as they are sampled. */
 #define SAMPLER_SIDEBAND UINT_MAX
 /* Turns off the event of this number with the group that it leads, or SAMPLER_SIDEBAND. */
 void sampler_pause(struct sampler *sampler, unsigned event);
 /* After an error it stays paused. */
 bool sampler_resume(struct sampler *sampler, unsigned event, GError **error);
+
+/* Says whether an event and its group are to run in brief slices, which need a short period. */
+void sampler_set_sliced(struct sampler *sampler, unsigned event, bool is_sliced);
 
 /* Opens anew the tracepoints that were throttled in this batch: some kernels never restart one. */
 void sampler_revive(struct sampler *sampler, const struct batch *batch);

@@ -71,20 +71,6 @@ static uint64_t mean_sample_cost_ns(const struct sampler *sampler, const struct 
     return count ? total_ns / count : cost_of_event(sampler->channels, costs);
 }
 
-static bool is_tracepoint(const struct event_spec *event, const char *format_start)
-{
-    return event->trace_format && g_str_has_prefix(event->trace_format, format_start);
-}
-
-/* Such an event runs the kernel's counting code each time that it happens, sampled or not. */
-static bool has_hits(const struct event_spec *event)
-{
-    /* The periods of these are nanoseconds, which say nothing of how often they happen. */
-    const bool counts_time = event->is_off_cpu || event_is_clock(&event->attr) ||
-                             is_tracepoint(event, "name: sched_stat_");
-    return !counts_time && !event_is_hardware(&event->attr);
-}
-
 static void measure_hits(struct sampler *sampler, const struct unit_costs *costs,
                          const struct batch *batch)
 {
@@ -95,14 +81,14 @@ static void measure_hits(struct sampler *sampler, const struct unit_costs *costs
         const struct sample *sample =
             ARRAY_AT(struct sample, batch->samples, sampler->seen_samples);
         if (sample->period <= 1 || sample->cpu >= cpu_count ||
-            !has_hits(ARRAY_AT(struct event_spec, events, sample->event)))
+            !event_has_hits(ARRAY_AT(struct event_spec, events, sample->event)))
             continue;
         hits = hits ? hits : g_new0(uint64_t, events->len * cpu_count);
         hits[sample->event * cpu_count + sample->cpu] += sample->period - 1;
     }
     for (unsigned event = 0; hits && event < events->len; event++) {
         const bool is_call =
-            is_tracepoint(ARRAY_AT(struct event_spec, events, event), "name: sys_");
+            event_is_tracepoint(ARRAY_AT(struct event_spec, events, event), "sys_");
         const uint64_t each_ns = is_call ? costs->syscall_hit_ns : costs->hit_ns;
         uint64_t most = 0;
         for (unsigned row = 0; row < cpus->len; row++) {

@@ -4,6 +4,12 @@
 
 #include <sys/ioctl.h>
 
+enum {
+    /* Each CPU's unfinished period is lost as a slice ends. At this one, samples add little cost.
+     */
+    MAX_SLICED_PERIOD = 64,
+};
+
 static void control_channel(struct sampler *sampler, const struct channel *channel,
                             unsigned long request, const void *argument)
 {
@@ -12,8 +18,9 @@ static void control_channel(struct sampler *sampler, const struct channel *chann
 }
 
 static void thin_channel(struct sampler *sampler, struct channel *channel,
-                         const struct perf_event_attr *asked, uint64_t factor)
+                         const struct event_spec *event, uint64_t factor)
 {
+    const struct perf_event_attr *asked = &event->attr;
     struct perf_event_attr *attr = &channel->attr; /* Later attachments open with it. */
     factor = MIN(factor, max_thinning_of(asked));
     if (asked->freq && !event_is_clock(asked)) { /* The kernel steers it, and says each period. */
@@ -23,10 +30,13 @@ static void thin_channel(struct sampler *sampler, struct channel *channel,
     }
     /* The kernel makes a clock's frequency a period, and its samples do not follow a change. */
     uint64_t period = asked->freq ? NS_PER_SECOND / asked->sample_freq : asked->sample_period;
-    if (!attr->freq && attr->sample_period == period * factor)
+    period *= factor;
+    if (channel->is_sliced && event_has_hits(event))
+        period = MIN(period, MAX_SLICED_PERIOD);
+    if (!attr->freq && attr->sample_period == period)
         return; /* Setting it starts the period anew, which loses the part that has passed. */
     attr->freq = false;
-    attr->sample_period = period * factor;
+    attr->sample_period = period;
     capture_set_period(sampler->options.capture, sampler_sample_source(sampler, channel),
                        attr->sample_period, clock_now_ns(CLOCK_MONOTONIC));
     /*
@@ -45,7 +55,7 @@ void sampler_thin(struct sampler *sampler, uint64_t factor)
 {
     GArray *events = sampler->options.events;
     for (unsigned i = 0; i < events->len; i++)
-        thin_channel(sampler, &sampler->channels[i], &ARRAY_AT(struct event_spec, events, i)->attr,
+        thin_channel(sampler, &sampler->channels[i], ARRAY_AT(struct event_spec, events, i),
                      factor);
     sampler->thinning = factor;
     sampler->most_thinning = MAX(sampler->most_thinning, factor);
@@ -70,7 +80,7 @@ static struct channel *mark_paused(struct sampler *sampler, unsigned event, bool
     return leader;
 }
 
-static void close_group(struct sampler *sampler, unsigned event)
+void sampler_pause(struct sampler *sampler, unsigned event)
 {
     /* Disabled first, so that all stop at once: closing a tracepoint waits for the other CPUs. */
     control_channel(sampler, mark_paused(sampler, event, true), PERF_EVENT_IOC_DISABLE, NULL);
@@ -78,11 +88,15 @@ static void close_group(struct sampler *sampler, unsigned event)
         attachment_close_paused(target->attachment);
 }
 
-void sampler_pause(struct sampler *sampler, unsigned event)
+void sampler_set_sliced(struct sampler *sampler, unsigned event, bool is_sliced)
 {
-    close_group(sampler, event);
-    if (event == SAMPLER_SIDEBAND)
-        capture_resync(sampler->options.capture);
+    const GArray *events = sampler->options.events;
+    for (unsigned i = event; i == event || (i < events->len && sampler->channels[i].is_member);
+         i++) {
+        sampler->channels[i].is_sliced = is_sliced;
+        thin_channel(sampler, &sampler->channels[i], ARRAY_AT(struct event_spec, events, i),
+                     MAX(sampler->thinning, 1));
+    }
 }
 
 bool sampler_resume(struct sampler *sampler, unsigned event, GError **error)
@@ -91,14 +105,12 @@ bool sampler_resume(struct sampler *sampler, unsigned event, GError **error)
     ARRAY_FOREACH (struct target, target, sampler->targets) {
         if (!attachment_open_resumed(target->attachment, sampler->cpus, sampler->options.capture,
                                      error)) {
-            close_group(sampler, event);
+            sampler_pause(sampler, event);
             return false;
         }
     }
     if (sampler->is_enabled)
         control_channel(sampler, leader, PERF_EVENT_IOC_ENABLE, NULL);
-    if (event == SAMPLER_SIDEBAND)
-        capture_resync(sampler->options.capture);
     return true;
 }
 
@@ -113,7 +125,7 @@ void sampler_revive(struct sampler *sampler, const struct batch *batch)
             ARRAY_AT(struct batch_event, batch->events, i)->throttles == 0)
             continue;
         g_autoptr(GError) error = NULL;
-        close_group(sampler, leader);
+        sampler_pause(sampler, leader);
         if (!sampler_resume(sampler, leader, &error)) {
             program_log("cannot restart %s after it was throttled: %s", channel->name,
                         error->message);

@@ -6,7 +6,7 @@
 static const struct {
     const char *name, *subject, *effect;
 } kinds[PAUSED_KINDS] = {
-    [PAUSED_EVENT] = { "event", NULL, "its periods are scaled up from the rest" },
+    [PAUSED_EVENT] = { "event", NULL, "its periods are rough estimates from the rest" },
     [PAUSED_SIDEBAND] = { "sideband", "fork, exec and mmap records",
                           "short-lived processes may lack names" },
     [PAUSED_SYSCALLS] = { "syscalls", "--syscalls",

@@ -251,6 +251,13 @@ void capture_resync(struct capture *capture)
     tasks_resync(capture->tasks);
 }
 
+void capture_set_doubtful(struct capture *capture, bool is_doubtful)
+{
+    if (capture->is_doubtful && !is_doubtful)
+        tasks_resync(capture->tasks);
+    capture->is_doubtful = is_doubtful;
+}
+
 struct batch *capture_open_batch(const struct capture *capture)
 {
     return capture->batch;

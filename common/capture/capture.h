@@ -136,6 +136,8 @@ bool capture_fill_batch(struct capture *capture);
 
 /* Learns running processes afresh from now on. Call it after side-band records were lost. */
 void capture_resync(struct capture *capture);
+/* Says whether side-band records are being left out, so that samples must show what has changed. */
+void capture_set_doubtful(struct capture *capture, bool is_doubtful);
 
 /* The batch being filled. */
 struct batch *capture_open_batch(const struct capture *capture);

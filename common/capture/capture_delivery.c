@@ -47,9 +47,21 @@ static void add_counter_samples(struct capture *capture, const struct record_sou
     }
 }
 
+/* Where a live sample's thread was in its own code; or 0. */
+static uint64_t user_address(const struct record *record)
+{
+    struct cursor chain =
+        cursor_over(record->sample.chain, record->sample.chain_length * sizeof(uint64_t));
+    while (chain.left_bytes > 0) {
+        if (cursor_u64(&chain) == PERF_CONTEXT_USER)
+            return cursor_u64(&chain);
+    }
+    return record_mode(record) == PERF_RECORD_MISC_USER ? record->sample.ip : 0;
+}
+
+/* May find that the thread has another name, and so give it another row. */
 static uint32_t stack_of(struct capture *capture, const struct record_source *source,
-                         struct thread *thread, struct record *record,
-                         struct stack_quality *quality)
+                         struct thread *thread, struct record *record, uint32_t *row)
 {
     const struct perf_event_attr *attr = &source->attr;
     const struct maps *maps = tasks_maps(capture->tasks, thread);
@@ -59,9 +71,16 @@ static uint32_t stack_of(struct capture *capture, const struct record_source *so
     else if (capture->is_x86_64 && (attr->sample_type & PERF_SAMPLE_REGS_USER) &&
              (attr->sample_type & PERF_SAMPLE_STACK_USER))
         root = unwinder_walk_copy(capture->unwinder, attr, record, maps);
+    if (capture->is_doubtful &&
+        tasks_recheck(capture->tasks, thread, user_address(record), record->time_ns)) {
+        maps = tasks_maps(capture->tasks, thread);
+        const uint32_t new_row =
+            attribution_row(capture->attribution, capture->batch, thread, record);
+        *row = new_row == ID_NONE ? *row : new_row;
+    }
     return stacks_add(capture->stacks, record, maps, root,
                       attr->sample_max_stack ? attr->sample_max_stack : PERF_MAX_STACK_DEPTH,
-                      quality);
+                      &ARRAY_AT(struct batch_thread, capture->batch->threads, *row)->quality);
 }
 
 static void note_if_late(struct capture *capture, const struct sample *next)
@@ -82,8 +101,7 @@ static void add_sample(struct capture *capture, struct record_source *source, st
         return;
     }
     /* First, as it may set the period. */
-    uint32_t stack = stack_of(capture, source, thread, record,
-                              &ARRAY_AT(struct batch_thread, batch->threads, row)->quality);
+    uint32_t stack = stack_of(capture, source, thread, record, &row);
     uint64_t period =
         record->time_ns >= source->period_from_ns ? source->period : source->earlier_period;
     struct sample sample = {

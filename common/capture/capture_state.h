@@ -27,7 +27,7 @@ struct exec_facts {
 
 struct capture {
     char *proc_dir;
-    bool skip_idle, is_replay, is_swapped;
+    bool skip_idle, is_replay, is_swapped, is_doubtful;
     struct cgroups *cgroups, *own_cgroups;
     GArray *sources; /* struct record_source */
     GHashTable *sources_by_id;

@@ -7,8 +7,15 @@
 /* A thread runs on in the kernel after its EXIT record, to free its memory among other things. */
 #define EXIT_GRACE_NS NS_PER_SECOND
 #define MAX_IDLE_NS (2 * NS_PER_MINUTE)
+/* A process is read again no sooner than this: for no reason, for an address, and for one more. */
+#define RECHECK_NS (10 * NS_PER_SECOND)
+#define STRAY_RECHECK_NS (10 * NS_PER_MS)
+#define NEXT_STRAY_RECHECK_NS NS_PER_SECOND
+/* The allowance for that saves up for so long. The latter half is kept for stray addresses. */
+#define RECHECK_BURST_NS (20 * NS_PER_SECOND)
 
 enum {
+    RECHECK_REST = 1000, /* Times as long as the reading took. */
     RECENT_THREADS = 256,
 };
 
@@ -19,6 +26,7 @@ struct tasks {
     GHashTable *processes;                 /* By pid: the latest to have it. */
     struct thread *recent[RECENT_THREADS]; /* By tid; saves a hash lookup a sample. */
     uint32_t epoch;
+    uint64_t rechecks_paid_ns; /* Up to when their allowance is spent. */
 };
 
 static void *thread_key(uint32_t pid, uint32_t tid)
@@ -246,6 +254,34 @@ void tasks_apply(struct tasks *tasks, const struct record *record)
 void tasks_resync(struct tasks *tasks)
 {
     tasks->epoch++;
+}
+
+bool tasks_recheck(struct tasks *tasks, struct thread *thread, uint64_t address, uint64_t now_ns)
+{
+    struct process *process = thread->process;
+    const bool is_stray = address && !maps_find(process->maps, address);
+    if (!process->checked_ns && !is_stray)
+        process->checked_ns = now_ns;
+    const uint64_t wait_ns = !is_stray                    ? RECHECK_NS
+                             : process->had_stray_address ? NEXT_STRAY_RECHECK_NS
+                                                          : STRAY_RECHECK_NS;
+    if (now_ns < process->checked_ns + wait_ns ||
+        tasks->rechecks_paid_ns > now_ns + RECHECK_BURST_NS / (is_stray ? 1 : 2))
+        return false;
+
+    const uint64_t before_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
+    struct maps *old = g_steal_pointer(&process->maps);
+    process->maps_epoch = 0;
+    if (tasks_maps(tasks, thread))
+        maps_unref(old);
+    else
+        process->maps = old; /* It is gone. */
+    read_thread(tasks, thread);
+    process->checked_ns = now_ns;
+    process->had_stray_address = address && !maps_find(process->maps, address);
+    tasks->rechecks_paid_ns = MAX(tasks->rechecks_paid_ns, now_ns) +
+                              RECHECK_REST * (clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns);
+    return true;
 }
 
 void tasks_prune(struct tasks *tasks, uint64_t now_ns)

@@ -14,7 +14,9 @@ struct process {
     uint32_t pid;
     uint32_t threads; /* In the table, exited or not. */
     struct maps *maps;
-    uint32_t maps_epoch; /* The maps are whole if this is the table's epoch. */
+    uint32_t maps_epoch;    /* The maps are whole if this is the table's epoch. */
+    uint64_t checked_ns;    /* When it was last read for want of records. */
+    bool had_stray_address; /* One that its maps lacked even then. */
 };
 
 struct thread {
@@ -58,6 +60,13 @@ void thread_set_cgroup(struct thread *thread, const char *cgroup);
 
 /* Distrusts what records told: each task is read from /proc again when it next matters. */
 void tasks_resync(struct tasks *tasks);
+
+/*
+ * For while there are no records: reads a thread and its maps again if they lack the address at
+ * which it runs (0 if unknown), as after an exec, and now and then in any case. That takes at most
+ * 0.1% of a CPU. True if it did.
+ */
+bool tasks_recheck(struct tasks *tasks, struct thread *thread, uint64_t address, uint64_t now_ns);
 
 /* Forgets threads a while after their exit, and long idle ones that /proc can tell of again. */
 void tasks_prune(struct tasks *tasks, uint64_t now_ns);

@@ -72,8 +72,7 @@ def test_a_lasting_storm_of_hits_is_thinned_and_then_paused_and_its_total_stays_
     assert hits == pytest.approx(6 * 300_000, rel=0.05)
     assert share_of_a_cpu(after(batches, 13.9)) < 0.01
     assert max(batch["stats"]["agent_memory_bytes"] for batch in batches) < 100 << 20
-    # No run follows the last pause, to make up for it. Left unscaled, the total would be half.
-    assert 0.8 < period / (24 * 300_000) < 1.15
+    assert period == pytest.approx(24 * 300_000, rel=0.15)  # Left unscaled, it would be half.
     document = cli.json("query", "-i", tmp_path / "governed.fprof")
     assert 0.3 < paused(document)["syscalls:sys_enter_getsid"] < 0.6
 
@@ -147,6 +146,19 @@ def test_a_fork_storm_is_not_followed_and_its_run_time_is_kept(cli, cgroup, tmp_
     summary = cli.json("summary", "-i", tmp_path / "governed.fprof", "--sort", "comm")
     assert "[others]" in [row["keys"]["comm"] for row in summary["rows"]]
     assert summary["run_ns"] / 1000 == pytest.approx(cgroup.cpu_time_us(), rel=0.25)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.alone
+def test_an_exec_is_noticed_while_side_band_records_are_paused(
+        cli, cgroup, tmp_path, start_workload):
+    start_workload("forever", "fork", 20, "sleep", 1)
+    wrapper = f"sleep 2; for i in $(seq 50000); do :; done; exec {paths.WORKLOAD} alpha 1000"
+    record(cli, cgroup, tmp_path, "--budget", "0.5%", command=["bash", "-c", wrapper])
+
+    assert paused(cli.json("query", "-i", tmp_path / "governed.fprof"))["sideband"] > 0.3
+    rows = cli.rows("comm,sym", "-i", tmp_path / "governed.fprof")
+    assert rows["workload", "spin_alpha"]["period"] == pytest.approx(1e9, rel=0.15)
 
 
 def test_switch_records_are_side_band_and_not_samples(root, cli, tmp_path):

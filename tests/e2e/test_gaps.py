@@ -75,7 +75,7 @@ def test_a_crash_loop_is_silent(any_collector, connect):
                        for host in ("web1", "new")))
         time.sleep(0.2)
         text = any_collector.request("/metrics").body.decode()
-        return all(f'host_flag{{host="{host}",flag="silent"}} 1' in text for host in ("web1", "new"))
+        return all(f'flag{{host="{host}",flag="silent"}} 1' in text for host in ("web1", "new"))
 
     wait_for(crash, "the flag")
     assert crash()

@@ -36,6 +36,7 @@ static struct tap *tap_at(unsigned index)
 
 static struct host host_new(double asked_hz)
 {
+    g_random_set_seed(5);
     g_array_set_size(g_array_set_size(taps, 0), TAPS);
     tap_at(CALLS)->is_silent = tap_at(HITS)->is_patient = true;
     struct host host = { .asked_hz = asked_hz };
@@ -243,6 +244,17 @@ TEST(a_storm_of_hits_is_sat_out_for_ten_seconds_but_not_again_and_again)
     assert_true(run(&host, 30) < BUDGET);
 }
 
+TEST(a_storm_that_is_sat_out_leaves_the_credit_to_others)
+{
+    struct host host = host_new(49);
+    host.storms[HITS] = 0.3;
+    run(&host, 2);
+    host.records_hz = 3000; /* 3% */
+    run(&host, 1);
+    assert_int_equal(host.paused_ns[RECORDS], 0);
+    assert_false(tap_at(RECORDS)->ration.is_limited);
+}
+
 TEST(the_records_of_one_exec_are_not_blamed_for_a_storm_of_calls)
 {
     struct host host = host_new(49);
@@ -278,6 +290,7 @@ int main(void)
         cmocka_unit_test(storms_that_come_and_go_stay_within_the_budget),
         cmocka_unit_test(storms_of_every_kind_at_once_share_the_budget),
         cmocka_unit_test(a_storm_of_hits_is_sat_out_for_ten_seconds_but_not_again_and_again),
+        cmocka_unit_test(a_storm_that_is_sat_out_leaves_the_credit_to_others),
         cmocka_unit_test(the_records_of_one_exec_are_not_blamed_for_a_storm_of_calls),
         cmocka_unit_test(work_that_is_done_once_leaves_the_rate_alone),
     };

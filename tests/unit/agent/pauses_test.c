@@ -1,42 +1,68 @@
 #include "tests/unit/unit.h"
 
 #include "agent/pauses.h"
+#include "agent/ration.h"
 #include "common/base/array.h"
+#include "common/base/clock.h"
 
-/* Something happens at each tick, and is seen unless it is paused. */
-TEST(weights_make_up_for_every_pause_wherever_batches_end)
+#include <math.h>
+
+enum {
+    TICKS = 6000000, /* Milliseconds. */
+    BATCH_TICKS = 10000,
+};
+
+/* Rations a load that takes half a CPU in bursts. Returns its scaled total over its true one. */
+static double estimate_bursts(uint64_t burst_ticks, uint64_t every_ticks)
 {
-    g_autoptr(GRand) chance = g_rand_new_with_seed(5);
-    for (unsigned round = 0; round < 200; round++) {
-        g_autoptr(GArray) pauses = ARRAY_NEW(struct pause);
-        bool is_off[1000] = { 0 }, off = false;
-        uint64_t off_ticks = 0, paused = 0, start = 0;
-        double total = 0;
-        for (uint64_t tick = 0; tick < 1000; tick++) {
-            if (tick < 990 ? g_rand_int_range(chance, 0, 40) == 0 : off) {
-                pauses_turn(pauses, tick);
-                off = !off;
-            }
-            assert_int_equal(pauses_last(pauses), off);
-            off_ticks += is_off[tick] = off;
-            if (tick < 999 && (tick < start + 2 || g_rand_int_range(chance, 0, 30) != 0))
-                continue;
-            const uint64_t end = tick < 999 ? tick - 1 : 1000; /* A batch ends a little ago. */
-            paused += pauses_within_ns(pauses, start, end);
-            for (; start < end; start++)
-                total += is_off[start] ? 0 : pauses_weight(pauses, start, end);
-            pauses_forget(pauses, end);
-        }
-        assert_float_equal(total, 1000, 1e-3);
-        assert_int_equal(paused, off_ticks);
-        assert_int_equal(pauses->len, 0);
+    g_autoptr(GArray) pauses = ARRAY_NEW(struct pause);
+    g_autoptr(GArray) seen = ARRAY_NEW(uint64_t);
+    struct ration ration = { .share = 0.006 };
+    ration_limit(&ration, 0.5, INFINITY);
+    double estimate = 0, truth = 0, spent_ns = 0;
+    uint64_t paused_ns = 0, recorded_ns = 0;
+    for (uint64_t tick = 0; tick < TICKS; tick++) {
+        const uint64_t now_ns = tick * NS_PER_MS, end_ns = now_ns + NS_PER_MS;
+        if (ration.is_paused && !pauses_last(pauses))
+            pauses_begin(pauses, now_ns);
+        else if (!ration.is_paused && pauses_last(pauses))
+            pauses_end(pauses, now_ns, ration.cycle_ns, ration.slice_ns);
+        const bool is_busy = tick % every_ticks < burst_ticks;
+        const double cost_ns = is_busy && !ration.is_paused ? 0.5 * NS_PER_MS : 0;
+        truth += is_busy;
+        spent_ns += cost_ns;
+        paused_ns += ration.is_paused ? NS_PER_MS : 0;
+        if (cost_ns > 0)
+            g_array_append_val(seen, now_ns);
+        ration_charge(&ration, NS_PER_MS, cost_ns);
+        if ((tick + 1) % BATCH_TICKS != 0)
+            continue;
+        ARRAY_FOREACH (const uint64_t, time_ns, seen)
+            estimate += pauses_weight(pauses, *time_ns);
+        g_array_set_size(seen, 0);
+        recorded_ns += pauses_within_ns(pauses, end_ns - BATCH_TICKS * NS_PER_MS, end_ns);
+        pauses_forget(pauses, end_ns);
+        assert_in_range(pauses->len, 0, 2);
     }
+    assert_int_equal(recorded_ns, paused_ns);
+    assert_true(spent_ns < 1.01 * ration.share * TICKS * NS_PER_MS);
+    return estimate / truth;
+}
+
+TEST(scaled_totals_are_right_however_a_load_comes_and_goes)
+{
+    g_random_set_seed(5);
+    assert_float_equal(estimate_bursts(1, 1), 1, 0.01);
+    assert_float_equal(estimate_bursts(10, 100), 1, 0.1);
+    assert_float_equal(estimate_bursts(150, 700), 1, 0.1);
+    assert_float_equal(estimate_bursts(300, 1000), 1, 0.1);
+    assert_float_equal(estimate_bursts(600, 3000), 1, 0.1);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(weights_make_up_for_every_pause_wherever_batches_end),
+        cmocka_unit_test(scaled_totals_are_right_however_a_load_comes_and_goes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
