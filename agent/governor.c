@@ -244,9 +244,10 @@ uint64_t governor_due_ns(const struct governor *governor)
     ARRAY_FOREACH (const struct tap, tap, governor->taps) {
         if (tap->ration.is_limited)
             wait_ns = fmin(wait_ns, ration_due_in_ns(&tap->ration));
-        if (tap->is_silent || tap->ration.is_limited ||
-            (tap->is_patient &&
-             (governor->credit_ns < 0 || tap->drawn_ns >= most_drawn_ns(governor))))
+        /* With a long period, a storm of hits wakes nobody either. */
+        const bool may_be_storm = tap->is_patient && (governor->credit_ns < 0 ||
+                                                      tap->drawn_ns > most_drawn_ns(governor) / 2);
+        if (tap->is_silent || tap->ration.is_limited || may_be_storm)
             wait_ns = fmin(wait_ns, LOOK_NS);
     }
     return isinf(wait_ns) ? UINT64_MAX : governor->marks[MARK_WATCH].now_ns + (uint64_t)wait_ns;

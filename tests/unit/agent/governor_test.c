@@ -95,10 +95,9 @@ static double run(struct host *host, unsigned seconds)
         const uint64_t ring_ns = host->asked_hz > 49 || host->records_hz ? STEP_NS : NS_PER_SECOND;
         pass_time(host, MIN(ring_ns - spending->now_ns % ring_ns,
                             governor_due_ns(&host->governor) - spending->now_ns));
+        governor_watch(&host->governor, spending);
         if (spending->now_ns % NS_PER_SECOND == 0)
             governor_review(&host->governor, spending, host->drop_rate);
-        else
-            governor_watch(&host->governor, spending);
         host->changes += host->governor.thinning != thinning;
         host->turns += tap_at(CALLS)->ration.is_paused != was_paused;
     }
@@ -244,6 +243,14 @@ TEST(a_storm_of_hits_is_sat_out_for_ten_seconds_but_not_again_and_again)
     assert_true(run(&host, 30) < BUDGET);
 }
 
+TEST(a_storm_of_hits_that_fills_no_ring_is_paused_as_soon)
+{
+    struct host host = host_new(49);
+    host.storms[HITS] = 0.3;
+    run(&host, 12);
+    assert_true(host.paused_ns[HITS] > 0);
+}
+
 TEST(a_storm_that_is_sat_out_leaves_the_credit_to_others)
 {
     struct host host = host_new(49);
@@ -290,6 +297,7 @@ int main(void)
         cmocka_unit_test(storms_that_come_and_go_stay_within_the_budget),
         cmocka_unit_test(storms_of_every_kind_at_once_share_the_budget),
         cmocka_unit_test(a_storm_of_hits_is_sat_out_for_ten_seconds_but_not_again_and_again),
+        cmocka_unit_test(a_storm_of_hits_that_fills_no_ring_is_paused_as_soon),
         cmocka_unit_test(a_storm_that_is_sat_out_leaves_the_credit_to_others),
         cmocka_unit_test(the_records_of_one_exec_are_not_blamed_for_a_storm_of_calls),
         cmocka_unit_test(work_that_is_done_once_leaves_the_rate_alone),
