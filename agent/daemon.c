@@ -57,7 +57,7 @@ static bool ship(void *context, struct batch *batch, G_GNUC_UNUSED GError **erro
     batch->header.follows_kill = uplink_follows_kill(daemon->uplink);
     batch->stats.dropped_batches = uplink_take_drops(daemon->uplink);
     g_autoptr(GError) cause = NULL;
-    g_autoptr(GBytes) packed = batch_pack(batch, BATCH_WHOLE, &cause);
+    GBytes *packed = batch_pack(batch, BATCH_WHOLE, &cause);
     if (packed)
         uplink_send(daemon->uplink, packed, batch->header.is_final ? OUTBOX_FINAL : OUTBOX_OF_RUN,
                     batch->stats.dropped_batches);

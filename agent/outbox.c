@@ -420,9 +420,7 @@ uint64_t outbox_take_drops(struct outbox *outbox)
 void outbox_put(struct outbox *outbox, GBytes *batch, enum outbox_role role, uint64_t drops)
 {
     struct parcel *parcel = g_new(struct parcel, 1);
-    *parcel = (struct parcel){
-        .bytes = g_bytes_ref(batch), .drops = drops, .role = role, .wants_disk = true
-    };
+    *parcel = (struct parcel){ .bytes = batch, .drops = drops, .role = role, .wants_disk = true };
     pthread_mutex_lock(&outbox->lock);
     parcel->serial = ++outbox->serial;
     g_queue_push_tail(&outbox->held, parcel);

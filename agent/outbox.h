@@ -35,7 +35,7 @@ void outbox_begin_run(struct outbox *outbox, GBytes *opening);
 bool outbox_follows_kill(const struct outbox *outbox);
 /* Batches dropped since the last call, for the next batch to report. */
 uint64_t outbox_take_drops(struct outbox *outbox);
-/* Takes a reference. If this batch is dropped in its turn, the `drops` it reports count again. */
+/* Takes the batch over. If it is dropped in its turn, the `drops` it reports count again. */
 void outbox_put(struct outbox *outbox, GBytes *batch, enum outbox_role role, uint64_t drops);
 
 /*

@@ -35,6 +35,7 @@ static void thin_channel(struct sampler *sampler, struct channel *channel,
         period = MIN(period, MAX_SLICED_PERIOD);
     if (!attr->freq && attr->sample_period == period)
         return; /* Setting it starts the period anew, which loses the part that has passed. */
+    const bool leaves_one = !attr->freq && attr->sample_period == 1;
     attr->freq = false;
     attr->sample_period = period;
     capture_set_period(sampler->options.capture, sampler_sample_source(sampler, channel),
@@ -43,7 +44,7 @@ static void thin_channel(struct sampler *sampler, struct channel *channel,
      * A running software event that leaves period 1 overflows twice at its next hit. The kernel may
      * throttle it for that, and does not always start a tracepoint again.
      */
-    const bool restarts = !event_is_clock(asked) && sampler->is_enabled;
+    const bool restarts = leaves_one && sampler->is_enabled;
     if (restarts)
         control_channel(sampler, channel, PERF_EVENT_IOC_DISABLE, NULL);
     control_channel(sampler, channel, PERF_EVENT_IOC_PERIOD, &attr->sample_period);

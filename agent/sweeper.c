@@ -45,7 +45,7 @@ struct sweeper {
 static bool ship(void *context, struct batch *batch, GError **error)
 {
     struct sweeper *sweeper = context;
-    g_autoptr(GBytes) packed = batch_pack(batch, BATCH_WHOLE, error);
+    GBytes *packed = batch_pack(batch, BATCH_WHOLE, error);
     if (!packed)
         return false;
     uplink_send(sweeper->uplink, packed, OUTBOX_OF_SWEEP, 0);

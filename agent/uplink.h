@@ -31,7 +31,7 @@ bool uplink_follows_kill(const struct uplink *uplink);
 /* Takes over a batch that the next run sends, if this one is killed before it has made one. */
 void uplink_begin_run(struct uplink *uplink, GBytes *opening);
 
-/* Takes a reference, and waits for neither the network nor the disk. It reports so many drops. */
+/* Takes it over, and waits for neither the network nor the disk. It reports so many drops. */
 void uplink_send(struct uplink *uplink, GBytes *batch, enum outbox_role role, uint64_t drops);
 
 /*

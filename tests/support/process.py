@@ -22,6 +22,8 @@ def environment(extra=None):
     return inherited | {
         "G_SLICE": "always-malloc",
         "ASAN_OPTIONS": "exitcode=86",
+        "LSAN_OPTIONS": f"suppressions='{suppressions.with_name('lsan.supp')}':"
+                        "print_suppressions=0",
         "UBSAN_OPTIONS": "exitcode=86:print_stacktrace=1",
         "TSAN_OPTIONS": f"exitcode=86:suppressions='{suppressions}'",
     } | (extra or {})

@@ -57,8 +57,7 @@ static uint64_t sequence_of(GBytes *bytes)
 
 static void put(struct outbox *outbox, uint64_t sequence)
 {
-    g_autoptr(GBytes) bytes = packed(sequence);
-    outbox_put(outbox, bytes, OUTBOX_OF_RUN, 0);
+    outbox_put(outbox, packed(sequence), OUTBOX_OF_RUN, 0);
 }
 
 static struct spool *filled(const char *folder, uint64_t count)
