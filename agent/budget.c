@@ -35,6 +35,7 @@ struct budget {
     struct governor governor;
     GArray *taps, *valves; /* In the same order. */
     unsigned *event_taps;
+    uint64_t flushed_ns, thinned_ns; /* The latter is 0 once all from before it is measured. */
     uint64_t waits_end_ns; /* Unless 0, the open waits end here, once the records reach it. */
 };
 
@@ -73,10 +74,14 @@ static struct spending measure(struct budget *budget, uint64_t agent_ns)
             set_toll(budget, TAP_EVENTS + i, 0, 0);
         tap_at(budget, budget->event_taps[i])->toll.kernel_ns += work.unsampled_ns[i];
     }
+    const bool has_backlog = budget->thinned_ns > 0;
+    if (budget->flushed_ns >= budget->thinned_ns)
+        budget->thinned_ns = 0;
     return (struct spending){ .now_ns = clock_now_ns(CLOCK_MONOTONIC),
                               .samples = work.samples,
                               .sampling_ns = work.sampling_ns,
-                              .agent_ns = agent_ns };
+                              .agent_ns = agent_ns,
+                              .has_backlog = has_backlog };
 }
 
 static void add_tap(struct budget *budget, struct tap tap, struct valve valve)
@@ -202,6 +207,7 @@ static void obey(struct budget *budget, uint64_t old_thinning)
     const uint64_t thinning = budget->governor.thinning;
     if (thinning != old_thinning) {
         sampler_thin(budget->options.sampler, thinning);
+        budget->thinned_ns = thinning > old_thinning ? clock_now_ns(CLOCK_MONOTONIC) : 0;
         if (MIN(thinning, old_thinning) == 1)
             program_log(thinning == 1
                             ? "back at the rate that was asked for"
@@ -237,11 +243,12 @@ uint64_t budget_due_ns(const struct budget *budget)
     return budget->options.share > 0 ? governor_due_ns(&budget->governor) : UINT64_MAX;
 }
 
-/* No record will say when those threads woke. */
 void budget_note_flush(struct budget *budget, uint64_t flushed_ns)
 {
+    budget->flushed_ns = flushed_ns;
     if (!budget->waits_end_ns || flushed_ns < budget->waits_end_ns)
         return;
+    /* No record will say when those threads woke. */
     capture_count_waits(budget->options.capture, budget->waits_end_ns, true);
     budget->waits_end_ns = 0;
 }

@@ -217,6 +217,8 @@ static void pay(struct governor *governor, const struct spending *now)
 void governor_watch(struct governor *governor, const struct spending *now)
 {
     pay(governor, now);
+    if (now->has_backlog) /* Or the same excess would be answered again. */
+        set_mark(governor, MARK_CHANGE, now);
     if (governor->credit_ns >= 0 ||
         now->now_ns - governor->marks[MARK_CHANGE].now_ns < MIN_WINDOW_NS)
         return;

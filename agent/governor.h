@@ -15,6 +15,7 @@
 struct spending {
     uint64_t now_ns;
     uint64_t samples, sampling_ns, agent_ns;
+    bool has_backlog; /* Some of the latest samples may be from before the last change of rate. */
 };
 
 /* A tap's running totals. */

@@ -90,8 +90,10 @@ void capture_free(struct capture *capture)
     tasks_free(capture->tasks);
     binaries_free(capture->binaries);
     g_hash_table_unref(capture->sources_by_id);
-    ARRAY_FOREACH (struct record_source, source, capture->sources)
+    ARRAY_FOREACH (struct record_source, source, capture->sources) {
         trace_format_free(source->trace_format);
+        g_clear_pointer(&source->periods, g_array_unref);
+    }
     g_array_unref(capture->sources);
     cgroups_free(capture->own_cgroups);
     g_free(capture->proc_dir);
@@ -140,9 +142,12 @@ void capture_set_unwinder(struct capture *capture, uint32_t source, struct unwin
 void capture_set_period(struct capture *capture, uint32_t source, uint64_t period, uint64_t from_ns)
 {
     struct record_source *changed = source_at(capture, source);
-    changed->earlier_period = changed->period;
-    changed->period = period;
-    changed->period_from_ns = from_ns;
+    if (!changed->periods)
+        changed->periods = ARRAY_NEW(struct period_change);
+    /* The rings may still hold samples from before several changes. */
+    if (changed->periods->len == MAX_PERIOD_CHANGES)
+        g_array_remove_index(changed->periods, 0);
+    g_array_append_vals(changed->periods, &(struct period_change){ from_ns, period }, 1);
 }
 
 void capture_set_off_cpu(struct capture *capture, uint32_t source)

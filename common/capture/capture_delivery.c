@@ -91,6 +91,16 @@ static void note_if_late(struct capture *capture, const struct sample *next)
         capture->has_late_samples = true;
 }
 
+static uint64_t period_of(const struct record_source *source, const struct record *record)
+{
+    for (unsigned i = source->periods ? source->periods->len : 0; i-- > 0;) {
+        const struct period_change *change = ARRAY_AT(struct period_change, source->periods, i);
+        if (record->time_ns >= change->from_ns)
+            return change->period;
+    }
+    return record->sample.period;
+}
+
 static void add_sample(struct capture *capture, struct record_source *source, struct record *record)
 {
     struct batch *batch = capture->batch;
@@ -102,11 +112,9 @@ static void add_sample(struct capture *capture, struct record_source *source, st
     }
     /* First, as it may set the period. */
     uint32_t stack = stack_of(capture, source, thread, record, &row);
-    uint64_t period =
-        record->time_ns >= source->period_from_ns ? source->period : source->earlier_period;
     struct sample sample = {
         .time_ns = record->time_ns,
-        .period = period ? period : record->sample.period,
+        .period = period_of(source, record),
         .weight = record->sample.weight,
         .ip = capture->is_replay ? record->sample.ip : 0,
         /* A live kernel's addresses, which have the top bit set, stay on the host. */

@@ -9,14 +9,22 @@
 #include "common/capture/stacks.h"
 #include "common/capture/waits.h"
 
+enum {
+    MAX_PERIOD_CHANGES = 64,
+};
+
+struct period_change {
+    uint64_t from_ns, period;
+};
+
 struct record_source {
     struct perf_event_attr attr;
     uint32_t event;
     struct trace_format *trace_format;
     bool is_unwound; /* By the eBPF program. */
     bool is_off_cpu;
-    uint64_t period, earlier_period, period_from_ns; /* A period of 0 leaves the record's. */
-    uint64_t counts[RECORD_TYPES];                   /* In the open batch. */
+    GArray *periods;               /* struct period_change, oldest first; or NULL. */
+    uint64_t counts[RECORD_TYPES]; /* In the open batch. */
 };
 
 /* What /proc said of a process just after its exec. */

@@ -57,6 +57,17 @@ def test_a_hot_tracepoint_is_thinned_and_its_total_stays_right(cli, cgroup, tmp_
     assert period + lost == pytest.approx(2_000_000, rel=0.03)
 
 
+def test_a_backlog_is_thinned_for_once_and_keeps_its_period(cli, cgroup, tmp_path):
+    """The command stops `record`, which then has several windows' worth of samples to read."""
+    script = (f"kill -STOP $PPID; {paths.WORKLOAD} getsid 500000; kill -CONT $PPID; "
+              f"{paths.WORKLOAD} sleep 2000")
+    batches, period = record(cli, cgroup, tmp_path, "-e", "syscalls:sys_enter_getsid", "--budget",
+                             "1%", "--no-raw-samples", "--call-graph", "fp", "-m", "128M",
+                             command=["sh", "-c", script])
+    assert period + sum(batch["stats"].get("lost_records", 0) for batch in batches) == 500000
+    assert len({thinning(batch) for batch in batches} - {0}) == 1
+
+
 @pytest.mark.unsanitized
 @pytest.mark.alone
 def test_a_lasting_storm_of_hits_is_thinned_and_then_paused_and_its_total_stays_right(
