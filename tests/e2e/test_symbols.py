@@ -1,5 +1,6 @@
 """Functions' names in programs as they ship: stripped, mangled, and in hostile containers."""
 
+import contextlib
 import lzma
 import os
 import re
@@ -9,7 +10,7 @@ import sys
 import pytest
 
 from support import paths
-from support.process import Process, run
+from support.process import Process, run, wait_for
 
 STEPS = ("alpha", 150)
 CLOCK = ("-e", "cpu-clock", "-F", 999)
@@ -18,6 +19,13 @@ CLOCK = ("-e", "cpu-clock", "-F", 999)
 def hottest(cli, recording, dso):
     rows = cli.rows("dso,sym", "-i", recording)
     return next(symbol for name, symbol in rows if name == dso)
+
+
+def holds_open(process, path):
+    folder = f"/proc/{process.pid}/fd"
+    with contextlib.suppress(FileNotFoundError):  # It closed another file meanwhile.
+        return any(path.samefile(f"{folder}/{fd}") for fd in os.listdir(folder))
+    return False
 
 
 def unnamed_alpha(dso):
@@ -62,7 +70,11 @@ def profile_container(cli, cgroup, own, new_path, start_container):
         recorder.wait_for_log("sampling")
         # First, or it might come and go during a long read of the program's symbols.
         neighbour = start_container("good", "wait", 1, *STEPS).wait_at(1)
-        container = start_container("app", *STEPS, program=program, bundle=bundle)
+        container = start_container("app", "wait", 1, *STEPS, program=program, bundle=bundle)
+        container.wait_at(1)
+        # A program that has come and gone before its exec is read cannot be opened any more.
+        wait_for(lambda: holds_open(recorder, place(bundle, "app")), "the program to be opened")
+        container.release()
         neighbour.release().wait()
         container.wait()
         shutil.rmtree(bundle)
