@@ -2,6 +2,7 @@
 
 #include "agent/bpf/activity.h"
 #include "agent/bpf_object.h"
+#include "common/base/clock.h"
 #include "common/base/id_map.h"
 
 #include <bpf/bpf.h>
@@ -37,12 +38,6 @@ static const char *const program_names[PROGRAMS] = {
     "list_threads", "on_fork", "on_free", "on_exit", "on_return", "on_call",
 };
 
-/* Each is two programs in a row. */
-static const enum program first_programs[] = {
-    [ACTIVITY_EXITS] = ON_FREE,
-    [ACTIVITY_SYSCALLS] = ON_RETURN,
-};
-
 struct early_syscall {
     unsigned number;
     struct activity_syscall sums;
@@ -59,7 +54,7 @@ struct activity {
     uint64_t flushed_ns;
     /* Rows of the open batch, by thread_id(). The capture soon forgets a thread that has exited. */
     GHashTable *rows;
-    bool pools_strangers;
+    bool pools_strangers, has_pooled_exits;
     struct activity_control control;
     /* struct activity_totals for each possible CPU: at the last batch, and for `work`. */
     GArray *totals, *measured;
@@ -90,40 +85,47 @@ static bool is_full(const struct activity *activity)
     return capture_open_batch(activity->options.capture)->threads->len >= MAX_THREAD_ROWS;
 }
 
+static uint32_t shared_row(struct activity *activity, uint64_t cgroup_id, uint64_t time_ns)
+{
+    const struct activity_thread others = { cgroup_id, time_ns, PID_UNKNOWN, PID_UNKNOWN,
+                                            COMM_OTHERS };
+    uint32_t row = id_map_get(activity->rows, thread_id(&others));
+    if (row == ID_NONE && (row = thread_row(activity, &others)) != ID_NONE)
+        id_map_set(activity->rows, thread_id(&others), row);
+    return row;
+}
+
 /* Its own row, or the one that it shares with the others of its cgroup. */
 static uint32_t choose_row(struct activity *activity, const struct activity_thread *thread,
                            bool has_exited)
 {
     bool is_stranger = has_exited && activity->pools_strangers &&
                        !capture_knows_thread(activity->options.capture, thread->pid, thread->tid);
-    const struct activity_thread others = { .pid = PID_UNKNOWN,
-                                            .tid = PID_UNKNOWN,
-                                            .cgroup_id = thread->cgroup_id,
-                                            .time_ns = thread->time_ns,
-                                            .comm = COMM_OTHERS };
-    uint32_t row = ID_NONE;
-    if (is_stranger || is_full(activity)) {
-        thread = &others;
-        row = id_map_get(activity->rows, thread_id(thread));
-    }
-    if (row == ID_NONE)
-        row = thread_row(activity, thread);
+    if (is_stranger || is_full(activity))
+        return shared_row(activity, thread->cgroup_id, thread->time_ns);
+    const uint32_t row = thread_row(activity, thread);
     if (row != ID_NONE)
         id_map_set(activity->rows, thread_id(thread), row);
     return row;
 }
 
-static void add_counts(struct activity *activity, const struct activity_counts *counts,
-                       bool has_exited)
+static void add_to_row(struct activity *activity, uint32_t row, struct activity_pool more)
 {
-    uint32_t row = choose_row(activity, &counts->thread, has_exited);
     if (row == ID_NONE)
         return;
     struct batch_thread *thread =
         ARRAY_AT(struct batch_thread, capture_open_batch(activity->options.capture)->threads, row);
-    thread->major_faults += counts->major_faults;
-    thread->minor_faults += counts->minor_faults;
-    thread->run_ns += counts->run_ns;
+    thread->major_faults += more.major_faults;
+    thread->minor_faults += more.minor_faults;
+    thread->run_ns += more.run_ns;
+}
+
+static void add_counts(struct activity *activity, const struct activity_counts *counts,
+                       bool has_exited)
+{
+    add_to_row(
+        activity, choose_row(activity, &counts->thread, has_exited),
+        (struct activity_pool){ counts->major_faults, counts->minor_faults, counts->run_ns });
 }
 
 static bool has_other_name(struct activity *activity, const struct activity_thread *thread)
@@ -222,19 +224,46 @@ static void read_totals(const struct activity *activity, GArray *totals)
     bpf_map_lookup_elem(map_fd(activity, "totals"), &(uint32_t){ 0 }, totals->data);
 }
 
+static void await_grace_period(void)
+{
+    syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0);
+}
+
 /* Returns the epoch that no program is writing to any more. */
 static uint32_t turn_epoch(struct activity *activity)
 {
     const uint32_t old = activity->control.epoch;
     activity->control.epoch = !old;
     write_control(activity);
-    syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0); /* Waits out an RCU grace period. */
+    await_grace_period();
     return old;
 }
 
-static void read_syscalls(struct activity *activity, bool is_baseline)
+static bool has_pools(const struct activity *activity)
 {
-    const uint32_t epoch = turn_epoch(activity);
+    struct activity_pool_key key;
+    return bpf_map_get_next_key(map_fd(activity, "pools"), NULL, &key) == 0;
+}
+
+static void read_pools(struct activity *activity, uint32_t epoch, bool is_baseline)
+{
+    const int fd = map_fd(activity, "pools");
+    g_autoptr(GArray) keys = ARRAY_NEW(struct activity_pool_key);
+    struct activity_pool_key key;
+    for (const void *before = NULL; bpf_map_get_next_key(fd, before, &key) == 0; before = &key) {
+        if (key.epoch == epoch)
+            g_array_append_val(keys, key);
+    }
+    const uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+    ARRAY_FOREACH (const struct activity_pool_key, taken, keys) {
+        struct activity_pool pool;
+        if (bpf_map_lookup_and_delete_elem(fd, taken, &pool) == 0 && !is_baseline)
+            add_to_row(activity, shared_row(activity, taken->cgroup_id, now_ns), pool);
+    }
+}
+
+static void read_syscalls(struct activity *activity, uint32_t epoch, bool is_baseline)
+{
     const int fd = map_fd(activity, "syscalls");
     g_autoptr(GArray) keys = ARRAY_NEW(struct activity_syscall_key);
     struct activity_syscall_key key;
@@ -253,23 +282,35 @@ static void read_syscalls(struct activity *activity, bool is_baseline)
     }
 }
 
+static void read_sums(struct activity *activity, bool is_baseline)
+{
+    if (!activity->options.syscalls && !has_pools(activity))
+        return;
+    const uint32_t epoch = turn_epoch(activity);
+    read_pools(activity, epoch, is_baseline);
+    read_syscalls(activity, epoch, is_baseline);
+}
+
 void activity_read_interval(struct activity *activity, uint64_t flushed_ns)
 {
+    /* A thread is freed some time after the RCU grace period that follows its exit. */
+    for (int i = 0; i < 2 && flushed_ns == UINT64_MAX && activity->has_pooled_exits; i++)
+        await_grace_period();
     activity->flushed_ns = flushed_ns;
     activity_read_exits(activity, flushed_ns);
     list_threads(activity, false);
     ARRAY_FOREACH (const struct early_syscall, call, activity->early_syscalls)
         add_syscall(activity, call->number, &call->sums);
     g_array_set_size(activity->early_syscalls, 0);
-    if (activity->options.syscalls)
-        read_syscalls(activity, false);
+    read_sums(activity, false);
     g_hash_table_remove_all(activity->rows);
 }
 
 void activity_start(struct activity *activity)
 {
-    if (activity->options.syscalls)
-        read_syscalls(activity, true);
+    read_sums(activity, true);
+    activity->control.start_ns = clock_now_ns(CLOCK_MONOTONIC);
+    write_control(activity);
     list_threads(activity, true);
     ring_buffer__consume(activity->exits);
     g_array_set_size(activity->early_counts, 0);
@@ -281,20 +322,27 @@ void activity_pool_strangers(struct activity *activity, bool pools)
     activity->pools_strangers = pools;
 }
 
+static uint64_t exits_cost_ns(const struct activity_totals *then, const struct activity_totals *now,
+                              const struct unit_costs *costs)
+{
+    return (now->exit_probes - then->exit_probes) * costs->probe_ns +
+           (now->pooled_exits - then->pooled_exits) * costs->hit_ns;
+}
+
 struct activity_work activity_measure_work(struct activity *activity,
                                            const struct unit_costs *costs)
 {
     g_autoptr(GArray) before = g_array_copy(activity->measured);
     read_totals(activity, activity->measured);
-    uint64_t most_exits = 0, most_calls = 0;
+    uint64_t most_exit_ns = 0, most_calls = 0;
     for (unsigned cpu = 0; cpu < before->len; cpu++) {
         const struct activity_totals *then = ARRAY_AT(struct activity_totals, before, cpu);
         const struct activity_totals *now =
             ARRAY_AT(struct activity_totals, activity->measured, cpu);
-        most_exits = MAX(most_exits, now->exit_probes - then->exit_probes);
+        most_exit_ns = MAX(most_exit_ns, exits_cost_ns(then, now, costs));
         most_calls = MAX(most_calls, now->call_probes - then->call_probes);
     }
-    activity->work.exit_ns += most_exits * costs->probe_ns;
+    activity->work.exit_ns += most_exit_ns;
     activity->work.syscall_ns += most_calls * costs->probe_ns;
     return activity->work;
 }
@@ -310,10 +358,10 @@ static void account_probes(struct activity *activity, const struct unit_costs *c
         const struct activity_totals *then = ARRAY_AT(struct activity_totals, before, cost->cpu);
         const struct activity_totals *now =
             ARRAY_AT(struct activity_totals, activity->totals, cost->cpu);
-        const uint64_t count =
-            now->exit_probes - then->exit_probes + now->call_probes - then->call_probes;
-        cost->probes.count += count;
-        cost->probes.time_ns += count * costs->probe_ns;
+        const uint64_t calls = now->call_probes - then->call_probes;
+        cost->probes.count +=
+            calls + now->exit_probes - then->exit_probes + now->pooled_exits - then->pooled_exits;
+        cost->probes.time_ns += calls * costs->probe_ns + exits_cost_ns(then, now, costs);
         batch->stats.lost_activity += now->lost - then->lost;
     }
 }
@@ -349,20 +397,34 @@ static void detach(struct activity *activity, enum program program)
     bpf_link__destroy(g_steal_pointer(&activity->links[program]));
 }
 
+static void pool_exits(struct activity *activity, bool pools)
+{
+    activity->has_pooled_exits |= pools;
+    activity->control.pools_exits = pools;
+    write_control(activity);
+}
+
 void activity_pause(struct activity *activity, enum activity_probes probes)
 {
-    detach(activity, first_programs[probes] + 1);
-    detach(activity, first_programs[probes]);
+    if (probes == ACTIVITY_EXITS) {
+        detach(activity, ON_EXIT);
+        pool_exits(activity, true);
+    } else {
+        detach(activity, ON_CALL);
+        detach(activity, ON_RETURN);
+    }
 }
 
 bool activity_resume(struct activity *activity, enum activity_probes probes, GError **error)
 {
-    if (probes == ACTIVITY_SYSCALLS) {
-        activity->control.pauses++;
-        write_control(activity);
+    if (probes == ACTIVITY_EXITS) {
+        const bool is_attached = attach(activity, ON_EXIT, error);
+        pool_exits(activity, !is_attached);
+        return is_attached;
     }
-    if (attach(activity, first_programs[probes], error) &&
-        attach(activity, first_programs[probes] + 1, error))
+    activity->control.pauses++;
+    write_control(activity);
+    if (attach(activity, ON_RETURN, error) && attach(activity, ON_CALL, error))
         return true;
     activity_pause(activity, probes);
     return false;

@@ -26,7 +26,10 @@ enum activity_probes {
     ACTIVITY_SYSCALLS,
 };
 
-/* Takes the programs out of the kernel's way. What happens meanwhile is not counted. */
+/*
+ * Takes programs out of the kernel's way. Meanwhile no system call is counted, or threads that come
+ * and go within a batch are summed by cgroup.
+ */
 void activity_pause(struct activity *activity, enum activity_probes probes);
 /* After an error they stay paused. */
 bool activity_resume(struct activity *activity, enum activity_probes probes, GError **error);

@@ -12,6 +12,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 enum {
     MAX_ERRNO = 4095,
     TS_COMPAT = 2,
+    EXIT_DEAD = 0x10,
     EXIT_ZOMBIE = 0x20,
 };
 
@@ -39,6 +40,14 @@ struct {
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, 1 << 12);
+    __type(key, struct activity_pool_key);
+    __type(value, struct activity_pool);
+} pools SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
     __uint(max_entries, 1 << 14);
     __type(key, struct activity_syscall_key);
     __type(value, struct activity_syscall);
@@ -53,13 +62,14 @@ struct {
 
 static struct activity_syscall no_calls; /* Too large for the stack. */
 
-static __always_inline void count(__u64 exit_probes, __u64 call_probes, __u64 lost)
+static __always_inline void count(const struct activity_totals more)
 {
     struct activity_totals *sum = bpf_map_lookup_elem(&totals, &(__u32){ 0 });
     if (sum) {
-        sum->exit_probes += exit_probes;
-        sum->call_probes += call_probes;
-        sum->lost += lost;
+        sum->exit_probes += more.exit_probes;
+        sum->call_probes += more.call_probes;
+        sum->pooled_exits += more.pooled_exits;
+        sum->lost += more.lost;
     }
 }
 
@@ -81,37 +91,40 @@ int on_fork(__u64 *arguments)
 {
     /* NOLINTBEGIN(performance-no-int-to-ptr): the kernel passes every argument as an integer. */
     if (state_of((struct task_struct *)arguments[0]))
-        count(1, 0, !make_state((struct task_struct *)arguments[1]));
+        count((struct activity_totals){ .exit_probes = 1,
+                                        .lost = !make_state((struct task_struct *)arguments[1]) });
     /* NOLINTEND(performance-no-int-to-ptr) */
     return 0;
 }
 
 /* The cgroup is that of the perf_event controller, as in a sample. */
-static __always_inline void describe(struct activity_thread *thread, struct task_struct *task)
+static __always_inline __u64 cgroup_of(struct task_struct *task)
 {
     struct cgroup_subsys_state *state = NULL;
     const struct css_set *set = BPF_CORE_READ(task, cgroups);
     const __u64 controller = bpf_core_enum_value(enum cgroup_subsys_id, perf_event_cgrp_id);
     bpf_probe_read_kernel(&state, sizeof(state),
                           (const char *)&set->subsys[0] + controller * sizeof(state));
-    thread->cgroup_id = BPF_CORE_READ(state, cgroup, kn, id);
+    return BPF_CORE_READ(state, cgroup, kn, id);
+}
+
+static __always_inline void describe(struct activity_thread *thread, struct task_struct *task)
+{
+    thread->cgroup_id = cgroup_of(task);
     thread->time_ns = bpf_ktime_get_ns();
     thread->pid = task->tgid;
     thread->tid = task->pid;
     bpf_probe_read_kernel(thread->comm, sizeof(thread->comm), task->comm);
 }
 
-/* Whether anything has changed. A thread that is not known yet began after the agent did. */
+/* Whether anything has changed. */
 static __always_inline int read_counts(struct activity_counts *counts, struct task_struct *task,
                                        const struct task_state *told)
 {
-    counts->major_faults = task->maj_flt - (told ? told->major_faults : 0);
-    counts->minor_faults = task->min_flt - (told ? told->minor_faults : 0);
-    counts->run_ns = task->se.sum_exec_runtime - (told ? told->run_ns : 0);
-    if (counts->run_ns == 0 && counts->minor_faults == 0 && counts->major_faults == 0)
-        return 0;
-    describe(&counts->thread, task);
-    return 1;
+    counts->major_faults = task->maj_flt - told->major_faults;
+    counts->minor_faults = task->min_flt - told->minor_faults;
+    counts->run_ns = task->se.sum_exec_runtime - told->run_ns;
+    return counts->run_ns || counts->minor_faults || counts->major_faults;
 }
 
 static __always_inline void mark_told(struct task_state *told, const struct activity_counts *counts)
@@ -121,29 +134,54 @@ static __always_inline void mark_told(struct task_state *told, const struct acti
     told->run_ns += counts->run_ns;
 }
 
+/* Whether there was room. */
+static __always_inline int add_to_pool(struct task_struct *task,
+                                       const struct activity_counts *counts)
+{
+    const struct activity_pool_key key = { cgroup_of(task), control.epoch };
+    struct activity_pool *pool = bpf_map_lookup_elem(&pools, &key);
+    if (!pool) {
+        bpf_map_update_elem(&pools, &key, &(struct activity_pool){ 0 }, BPF_NOEXIST);
+        pool = bpf_map_lookup_elem(&pools, &key);
+    }
+    if (!pool)
+        return 0;
+    __sync_fetch_and_add(&pool->major_faults, counts->major_faults);
+    __sync_fetch_and_add(&pool->minor_faults, counts->minor_faults);
+    __sync_fetch_and_add(&pool->run_ns, counts->run_ns);
+    return 1;
+}
+
 static __always_inline void send_counts(struct task_struct *task, struct task_state *told)
 {
     struct activity_counts counts = { 0 };
     if (!read_counts(&counts, task, told))
         return;
-    const long failed = bpf_ringbuf_output(&exits, &counts, sizeof(counts), BPF_RB_NO_WAKEUP);
-    count(1, 0, failed != 0);
-    if (told)
-        mark_told(told, &counts);
+    if (control.pools_exits && told->run_ns == 0) {
+        count((struct activity_totals){ .pooled_exits = 1, .lost = !add_to_pool(task, &counts) });
+    } else {
+        describe(&counts.thread, task);
+        const int is_kept =
+            bpf_ringbuf_output(&exits, &counts, sizeof(counts), BPF_RB_NO_WAKEUP) == 0 ||
+            add_to_pool(task, &counts);
+        count((struct activity_totals){ .exit_probes = 1, .lost = !is_kept });
+    }
+    mark_told(told, &counts);
 }
 
 SEC("iter/task")
 int list_threads(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
-    struct task_state *told = task ? state_of(task) : NULL;
+    struct task_state *told = task && task->exit_state != EXIT_DEAD ? state_of(task) : NULL;
     struct activity_counts counts = { 0 };
     /* Any other thread that has exited may be in on_exit() or on_free() just now. */
-    if (!told || (told->has_exited && task->exit_state != EXIT_ZOMBIE))
+    if (!told || (told->has_exited && task->exit_state != EXIT_ZOMBIE) ||
+        !read_counts(&counts, task, told))
         return 0;
+    describe(&counts.thread, task);
     /* If the buffer is full, the kernel calls again for the same thread. */
-    if (read_counts(&counts, task, told) &&
-        bpf_seq_write(context->meta->seq, &counts, sizeof(counts)) == 0)
+    if (bpf_seq_write(context->meta->seq, &counts, sizeof(counts)) == 0)
         mark_told(told, &counts);
     return 0;
 }
@@ -153,22 +191,27 @@ int on_exit(__u64 *arguments __attribute__((unused)))
 {
     struct task_struct *task = bpf_get_current_task_btf();
     struct task_state *told = state_of(task);
-    if (told)
+    if (told) {
         told->has_exited = 1;
-    if (told || !settings.followed_pid)
         send_counts(task, told);
+    }
     return 0;
 }
 
-/* At its exit a thread's last turn on a CPU is not yet counted. For a brief one that is most. */
+/*
+ * At its exit a thread's last turn on a CPU is not yet counted. For a brief one that is most. In a
+ * storm of exits this program runs alone.
+ */
 SEC("tp_btf/sched_process_free")
 int on_free(__u64 *arguments)
 {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     struct task_struct *task = (struct task_struct *)arguments[0];
     struct task_state *told = bpf_task_storage_get(&tasks, task, NULL, 0);
-    if (told && told->has_exited)
+    if (told)
         send_counts(task, told);
+    else if (!settings.followed_pid && control.start_ns && task->start_time >= control.start_ns)
+        send_counts(task, &(struct task_state){ 0 });
     return 0;
 }
 
@@ -224,7 +267,7 @@ int on_return(__u64 *arguments)
     const __u64 time_ns = bpf_ktime_get_ns() - state->call_start_ns;
     state->call_start_ns = 0;
     struct activity_syscall *sums = find_sums(task, state->call_number);
-    count(0, 2, !sums);
+    count((struct activity_totals){ .call_probes = 2, .lost = !sums });
     if (!sums)
         return 0;
     sums->calls++;

@@ -15,8 +15,10 @@ struct activity_settings {
 
 /* What the agent changes as it runs. */
 struct activity_control {
+    __u64 start_ns; /* Of the counting; 0 before it. */
     __u32 epoch;
-    __u32 pauses; /* So far. A call that was noted before the last may have returned unseen. */
+    __u32 pauses;      /* So far. A call that was noted before the last may have returned unseen. */
+    __u32 pools_exits; /* Threads that were never told of go into their cgroup's pool. */
 };
 
 struct activity_thread {
@@ -32,6 +34,15 @@ struct activity_counts {
 };
 
 /* The agent reads one epoch's entries while the kernel fills the other's. */
+struct activity_pool_key {
+    __u64 cgroup_id, epoch;
+};
+
+/* The sums of a cgroup's threads that exited and were not told of one by one. */
+struct activity_pool {
+    __u64 major_faults, minor_faults, run_ns;
+};
+
 struct activity_syscall_key {
     __u32 tid;
     __u16 number, epoch;
@@ -47,5 +58,5 @@ struct activity_syscall {
 
 /* For each CPU, since the program was loaded. */
 struct activity_totals {
-    __u64 exit_probes, call_probes, lost;
+    __u64 exit_probes, call_probes, pooled_exits, lost;
 };

@@ -11,8 +11,8 @@ static const struct {
                           "short-lived processes may lack names" },
     [PAUSED_SYSCALLS] = { "syscalls", "--syscalls",
                           "calls and totals are those of the rest, and long calls are missed" },
-    [PAUSED_EXITS] = { "exits", "the counting of threads that exit",
-                       "faults and run time are too low" },
+    [PAUSED_EXITS] = { "exits", "the naming of brief threads",
+                       "their faults and run time are under [others]" },
 };
 
 /* Of the time that those hosts' batches cover. */

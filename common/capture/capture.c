@@ -165,8 +165,10 @@ uint32_t capture_thread_row(struct capture *capture, const struct thread_sightin
                                    .time_ns = sighting->time_ns,
                                    .sample.cgroup = sighting->cgroup_id };
     struct thread *thread = tasks_thread(capture->tasks, &record);
-    if (*thread->comm == ':')
+    if (*thread->comm == ':' && strcmp(thread->comm, sighting->comm) != 0) {
         g_strlcpy(thread->comm, sighting->comm, sizeof(thread->comm));
+        thread->cached.batch = 0;
+    }
     return attribution_row(capture->attribution, capture->batch, thread, &record);
 }
 

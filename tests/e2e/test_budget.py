@@ -136,15 +136,18 @@ def test_a_storm_of_switches_is_followed_for_part_of_the_time(cli, cgroup, tmp_p
 
 @pytest.mark.unsanitized
 @pytest.mark.alone
-def test_a_lasting_storm_of_threads_is_counted_for_part_of_the_time(cli, cgroup, tmp_path):
-    batches, _ = record(cli, cgroup, tmp_path, "--budget", "0.4%", "--duration", "15s",
-                        "--interval", "1s", command=[paths.WORKLOAD, "forever", "threads", 100])
+def test_a_storm_of_threads_loses_their_names_and_none_of_their_faults(cli, cgroup, tmp_path):
+    threads = 100_000
+    batches, _ = record(cli, cgroup, tmp_path, "--budget", "1%", "--interval", "1s",
+                        command=[paths.WORKLOAD, "threads", threads, "major", 256, "sleep", 100])
 
     assert max(batch["stats"]["agent_memory_bytes"] for batch in batches) < 100 << 20
     summary = cli.json("summary", "-i", tmp_path / "governed.fprof", "--sort", "comm")
     assert paused(summary).keys() == {"sideband", "exits"}
-    assert batches[-2]["stats"]["exits_paused_ns"] > 0
-    assert "exits_paused_ns" not in batches[5]["stats"]
+    assert summary["lost_activity"] == 0
+    assert 0 < summary["minor_faults"] - threads < 1000  # The rest are those of starting.
+    assert 0 <= summary["major_faults"] - 256 < 10
+    assert summary["run_ns"] / 1000 == pytest.approx(cgroup.cpu_time_us(), rel=0.05)
 
 
 @pytest.mark.unsanitized

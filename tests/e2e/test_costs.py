@@ -97,7 +97,7 @@ def test_an_answer_says_what_was_paused_and_for_how_much_of_the_time(ask):
     assert "web1, web2 paused off-cpu for 75.0%" in waits and "long waits are missed" in waits
 
     calls, exits = answer(run, "summary", "--host", "web1")["warnings"]
-    assert "web1 paused --syscalls for 90.0%" in calls and "threads that exit" in exits
+    assert "web1 paused --syscalls for 90.0%" in calls and "brief threads" in exits
     assert answer(run, "query", "--host", "web1", "--event", "cpu-clock")["warnings"] == []
     assert {host["host"]: host["paused_ns"] / 1e9 for host in answer(run, "hosts")["hosts"]} == {
         "web1": 9, "web2": 6, "web3": 1, "web4": 0}

@@ -133,15 +133,16 @@ static NOINLINE void fork_children(uint64_t children)
     }
 }
 
-static void *return_at_once(void *argument)
+static void *fault_once(void *argument)
 {
+    fault_minor(1);
     return argument;
 }
 
 static NOINLINE void start_threads(uint64_t threads)
 {
     for (pthread_t thread; threads--;) {
-        if (pthread_create(&thread, NULL, return_at_once, NULL) != 0)
+        if (pthread_create(&thread, NULL, fault_once, NULL) != 0)
             errx(1, "cannot start a thread");
         pthread_join(thread, NULL);
     }
@@ -197,7 +198,7 @@ static const struct step {
     { "minor", fault_minor },      /* Faults. */
     { "major", fault_major },      /* Faults. The current folder must be on a disk. */
     { "fork", fork_children },     /* Children, one at a time, that exit at once. */
-    { "threads", start_threads },  /* Threads, likewise. */
+    { "threads", start_threads },  /* Threads, likewise, after one minor fault. */
     { "steady", call_steadily },   /* Milliseconds, with 300 calls of getsid in each. */
     { "naps", take_naps },         /* Sleeps, each as short as can be. */
     { "sleep", sleep_ms },         /* Milliseconds. */
