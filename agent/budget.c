@@ -100,13 +100,12 @@ struct budget *budget_new(const struct budget_options *options, uint64_t agent_n
     add_tap(budget, (struct tap){ 0 }, (struct valve){ .name = "fork, exec and mmap records" });
     add_tap(budget, (struct tap){ .is_silent = options->syscalls },
             (struct valve){ .name = "--syscalls" });
-    add_tap(budget, (struct tap){ .is_patient = options->is_patient },
-            (struct valve){ .name = "the counting of threads that exit" });
+    add_tap(budget, (struct tap){ 0 }, (struct valve){ .name = "the naming of brief threads" });
     budget->event_taps = g_new(unsigned, options->events->len);
     for (unsigned i = 0; i < options->events->len; i++) {
         const struct event_spec *event = ARRAY_AT(struct event_spec, options->events, i);
         budget->event_taps[i] = event_is_member(event) ? budget->event_taps[i - 1] : TAP_EVENTS + i;
-        add_tap(budget, (struct tap){ .is_patient = options->is_patient && !event->is_off_cpu },
+        add_tap(budget, (struct tap){ .is_silent = event->trace_format || event_has_hits(event) },
                 (struct valve){ .name = event->name, .has_waits = event->is_off_cpu });
     }
     const struct spending spending = measure(budget, agent_ns);

@@ -14,7 +14,6 @@ struct budget_options {
     struct sampler *sampler;
     struct activity *activity; /* Or NULL. */
     bool syscalls;
-    bool is_patient; /* A short storm may pass the budget, where a pause would cost exact totals. */
     const struct unit_costs *costs;
 };
 

@@ -10,9 +10,7 @@
 #define MIN_RATIONED_WINDOW_NS (5 * NS_PER_SECOND)
 /* In this time a storm that takes half a CPU spends the credit of a 1% budget. */
 #define LOOK_NS (200.0 * NS_PER_MS)
-#define PATIENCE_NS (10.0 * NS_PER_SECOND)
-#define PATIENCE_REGAINED 0.01 /* Of the time that passes. */
-#define TARGET 0.7             /* Of the budget. The estimates may be low. */
+#define TARGET 0.7 /* Of the budget. The estimates may be low. */
 /* Of the budget: what sampling keeps whatever else costs, as do the limited taps together. */
 #define MIN_ROOM 0.2
 #define MAX_DROP_RATE 0.05
@@ -112,7 +110,7 @@ static struct tap *find_excess(const struct governor *governor)
     double room = (TARGET - MIN_ROOM * (count_limited(governor) ? 2 : 1)) * governor->budget;
     ARRAY_FOREACH (struct tap, tap, governor->taps) {
         /* A few records that come with work that is done once are charged for it, but no storm. */
-        const bool is_slight = !tap->is_patient && tap->drawn_ns < governor->budget * BURST_NS / 5;
+        const bool is_slight = tap->drawn_ns < governor->budget * BURST_NS / 5;
         if (tap->ration.is_limited || is_slight)
             continue;
         room -= tap->load;
@@ -121,39 +119,10 @@ static struct tap *find_excess(const struct governor *governor)
     return room < 0 ? costliest : NULL;
 }
 
-static double most_drawn_ns(const struct governor *governor)
-{
-    return governor->budget * BURST_NS / 2;
-}
-
-static bool has_patience(const struct tap *tap)
-{
-    return tap->is_patient && !tap->ration.is_limited && tap->sat_out_ns < PATIENCE_NS;
-}
-
-static bool is_sat_out(const struct governor *governor, const struct tap *tap)
-{
-    return has_patience(tap) && tap->drawn_ns >= most_drawn_ns(governor);
-}
-
-/* A long time between two looks is mostly the calm before the storm. */
-static void spend_patience(struct tap *tap, double elapsed_ns)
-{
-    tap->sat_out_ns += fmin(elapsed_ns, 2 * LOOK_NS);
-}
-
-/* A storm that is sat out is taken off the load, so that nothing else pays for it. */
-static void limit_taps(struct governor *governor, struct load *load)
+static void limit_taps(struct governor *governor, const struct load *load)
 {
     const double full_ns = governor->budget * BURST_NS;
     for (struct tap *tap; (tap = find_excess(governor));) {
-        if (has_patience(tap)) {
-            if (!is_sat_out(governor, tap))
-                spend_patience(tap, load->elapsed_ns);
-            load->taps -= tap->load;
-            tap->load = 0;
-            continue;
-        }
         /* It has spent the credit, and up to as much again before that was seen. */
         tap->ration.is_limited = true;
         share_out(governor, load);
@@ -183,19 +152,11 @@ void governor_init(struct governor *governor, double budget, uint64_t max_thinni
         set_mark(governor, mark, now);
 }
 
-/* Returns the cost that is not to come out of the credit, as its storm is being sat out. */
-static double charge_tap(const struct governor *governor, struct tap *tap, double elapsed_ns)
+static void charge_tap(const struct governor *governor, struct tap *tap, double elapsed_ns)
 {
     ration_charge(&tap->ration, elapsed_ns, tap->load * elapsed_ns);
-    const double usual = (tap->is_patient ? TARGET - MIN_ROOM : MIN_ROOM) * governor->budget;
-    const double drawn_ns = fmax(tap->drawn_ns + (tap->load - usual) * elapsed_ns, 0);
-    tap->drawn_ns = fmin(drawn_ns, most_drawn_ns(governor));
-    if (!is_sat_out(governor, tap)) {
-        tap->sat_out_ns = fmax(tap->sat_out_ns - PATIENCE_REGAINED * elapsed_ns, 0);
-        return 0;
-    }
-    spend_patience(tap, elapsed_ns);
-    return fmin(drawn_ns - tap->drawn_ns + usual * elapsed_ns, tap->load * elapsed_ns);
+    const double drawn_ns = tap->drawn_ns + (tap->load - MIN_ROOM * governor->budget) * elapsed_ns;
+    tap->drawn_ns = fmin(fmax(drawn_ns, 0), governor->budget * BURST_NS / 2);
 }
 
 static void pay(struct governor *governor, const struct spending *now)
@@ -204,7 +165,7 @@ static void pay(struct governor *governor, const struct spending *now)
     const struct load step = load_since(governor, MARK_WATCH, now);
     set_mark(governor, MARK_WATCH, now);
     ARRAY_FOREACH (struct tap, tap, governor->taps)
-        governor->credit_ns += charge_tap(governor, tap, step.elapsed_ns);
+        charge_tap(governor, tap, step.elapsed_ns);
     governor->credit_ns += (governor->budget - total_of(&step)) * step.elapsed_ns;
     /* A debt is bounded too, or one storm would keep the agent half blind for minutes. */
     governor->credit_ns = fmin(fmax(governor->credit_ns, -full_ns / 10), full_ns);
@@ -223,17 +184,15 @@ void governor_watch(struct governor *governor, const struct spending *now)
         now->now_ns - governor->marks[MARK_CHANGE].now_ns < MIN_WINDOW_NS)
         return;
 
-    struct load load = load_since(governor, MARK_CHANGE, now);
+    const struct load load = load_since(governor, MARK_CHANGE, now);
     const bool was_over = governor->was_over;
-    governor->was_over = false;
-    if (total_of(&load) <= governor->budget)
+    governor->was_over = total_of(&load) > governor->budget;
+    if (!governor->was_over)
         return;
     limit_taps(governor, &load);
-    governor->was_over = total_of(&load) > governor->budget;
     double excess = load.sampling / room_for_sampling(governor, &load);
     /* The agent's time may have gone on work that is done once, so it must show twice. */
-    if (governor->was_over && excess > 1 / TARGET &&
-        (was_over || load.kernel_sampling > governor->budget)) {
+    if (excess > 1 / TARGET && (was_over || load.kernel_sampling > governor->budget)) {
         scale_thinning(governor, excess, now);
         governor->has_thinned = true;
     }
@@ -246,10 +205,7 @@ uint64_t governor_due_ns(const struct governor *governor)
     ARRAY_FOREACH (const struct tap, tap, governor->taps) {
         if (tap->ration.is_limited)
             wait_ns = fmin(wait_ns, ration_due_in_ns(&tap->ration));
-        /* With a long period, a storm of hits wakes nobody either. */
-        const bool may_be_storm = tap->is_patient && (governor->credit_ns < 0 ||
-                                                      tap->drawn_ns > most_drawn_ns(governor) / 2);
-        if (tap->is_silent || tap->ration.is_limited || may_be_storm)
+        if (tap->is_silent || tap->ration.is_limited)
             wait_ns = fmin(wait_ns, LOOK_NS);
     }
     return isinf(wait_ns) ? UINT64_MAX : governor->marks[MARK_WATCH].now_ns + (uint64_t)wait_ns;

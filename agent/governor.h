@@ -35,16 +35,14 @@ enum mark {
 struct tap {
     /* The caller's. */
     struct toll toll;
-    bool is_patient; /* A pause costs exact totals, so a storm of a few seconds is sat out. */
-    bool is_silent;  /* Its cost wakes nobody. */
+    bool is_silent; /* Its cost wakes nobody. */
 
     struct ration ration; /* The caller obeys `is_paused`. */
 
     /* Private. */
     struct toll marks[MARKS];
-    double load;       /* Its share of a CPU in the window being judged. */
-    double drawn_ns;   /* From the credit, lately. */
-    double sat_out_ns; /* Of storms, lately. */
+    double load;     /* Its share of a CPU in the window being judged. */
+    double drawn_ns; /* From the credit, lately. */
 };
 
 struct governor {

@@ -38,7 +38,7 @@ static struct host host_new(double asked_hz)
 {
     g_random_set_seed(5);
     g_array_set_size(g_array_set_size(taps, 0), TAPS);
-    tap_at(CALLS)->is_silent = tap_at(HITS)->is_patient = true;
+    tap_at(CALLS)->is_silent = tap_at(HITS)->is_silent = true;
     struct host host = { .asked_hz = asked_hz };
     governor_init(&host.governor, BUDGET, UINT64_MAX, taps, &host.spending);
     return host;
@@ -229,37 +229,18 @@ TEST(storms_of_every_kind_at_once_share_the_budget)
         assert_in_range(host.paused_ns[i], 1, 300 * NS_PER_SECOND - 100 * NS_PER_MS);
 }
 
-TEST(a_storm_of_hits_is_sat_out_for_ten_seconds_but_not_again_and_again)
+TEST(a_storm_of_hits_gets_the_credit_and_no_more)
 {
-    struct host host = host_new(100);
-    host.storms[HITS] = 0.3;
-    run(&host, 9);
-    assert_int_equal(host.paused_ns[HITS], 0);
-    assert_int_equal(host.changes, 0);
-    host.storms[HITS] = 0;
-    run(&host, 60);
-    host.storms[HITS] = 0.3;
-    run(&host, 3);
-    assert_true(run(&host, 30) < BUDGET);
-}
-
-TEST(a_storm_of_hits_that_fills_no_ring_is_paused_as_soon)
-{
-    struct host host = host_new(49);
-    host.storms[HITS] = 0.3;
-    run(&host, 12);
-    assert_true(host.paused_ns[HITS] > 0);
-}
-
-TEST(a_storm_that_is_sat_out_leaves_the_credit_to_others)
-{
-    struct host host = host_new(49);
-    host.storms[HITS] = 0.3;
-    run(&host, 2);
-    host.records_hz = 3000; /* 3% */
-    run(&host, 1);
-    assert_int_equal(host.paused_ns[RECORDS], 0);
-    assert_false(tap_at(RECORDS)->ration.is_limited);
+    for (double storm = 0.02; storm < 0.6; storm *= 1.5) {
+        struct host host = host_new(49);
+        host.storms[HITS] = storm;
+        for (unsigned seconds = 1; seconds <= 60; seconds++) {
+            run(&host, 1);
+            /* Ten seconds' budget, and what goes in the fifth of a second between two looks. */
+            assert_true((double)cost_ns(&host.spending) <
+                        (BUDGET * (seconds + 10) + storm / 5) * NS_PER_SECOND);
+        }
+    }
 }
 
 TEST(the_records_of_one_exec_are_not_blamed_for_a_storm_of_calls)
@@ -296,9 +277,7 @@ int main(void)
         cmocka_unit_test(any_storm_of_calls_is_held_to_the_budget_and_costs_no_samples),
         cmocka_unit_test(storms_that_come_and_go_stay_within_the_budget),
         cmocka_unit_test(storms_of_every_kind_at_once_share_the_budget),
-        cmocka_unit_test(a_storm_of_hits_is_sat_out_for_ten_seconds_but_not_again_and_again),
-        cmocka_unit_test(a_storm_of_hits_that_fills_no_ring_is_paused_as_soon),
-        cmocka_unit_test(a_storm_that_is_sat_out_leaves_the_credit_to_others),
+        cmocka_unit_test(a_storm_of_hits_gets_the_credit_and_no_more),
         cmocka_unit_test(the_records_of_one_exec_are_not_blamed_for_a_storm_of_calls),
         cmocka_unit_test(work_that_is_done_once_leaves_the_rate_alone),
     };
