@@ -2,6 +2,7 @@
 
 #include "agent/bpf/activity.h"
 #include "agent/bpf_object.h"
+#include "agent/missed_waits.h"
 #include "common/base/clock.h"
 #include "common/base/id_map.h"
 
@@ -54,6 +55,7 @@ struct activity {
     uint64_t flushed_ns;
     /* Rows of the open batch, by thread_id(). The capture soon forgets a thread that has exited. */
     GHashTable *rows;
+    GHashTable *blocked; /* struct blocked_thread, by tid. */
     bool pools_strangers, has_pooled_exits;
     struct activity_control control;
     /* struct activity_totals for each possible CPU: at the last batch, and for `work`. */
@@ -120,12 +122,34 @@ static void add_to_row(struct activity *activity, uint32_t row, struct activity_
     thread->run_ns += more.run_ns;
 }
 
+static void add_blocked(struct activity *activity, uint32_t row,
+                        const struct activity_counts *counts)
+{
+    void *tid = GUINT_TO_POINTER(counts->thread.tid);
+    struct blocked_thread *thread = g_hash_table_lookup(activity->blocked, tid);
+    if (!thread)
+        g_hash_table_insert(activity->blocked, tid, thread = g_new0(struct blocked_thread, 1));
+    thread->row = row;
+    thread->blocked_ns += counts->blocked_ns;
+    thread->queued_ns += counts->queued_ns;
+    thread->run_ns += counts->run_ns;
+}
+
 static void add_counts(struct activity *activity, const struct activity_counts *counts,
                        bool has_exited)
 {
+    const uint32_t row = choose_row(activity, &counts->thread, has_exited);
     add_to_row(
-        activity, choose_row(activity, &counts->thread, has_exited),
+        activity, row,
         (struct activity_pool){ counts->major_faults, counts->minor_faults, counts->run_ns });
+    const struct batch *batch = capture_open_batch(activity->options.capture);
+    if (counts->has_waits && row != ID_NONE && batch_thread_at(batch, row)->tid != PID_UNKNOWN)
+        add_blocked(activity, row, counts);
+}
+
+GHashTable *activity_blocked_threads(const struct activity *activity)
+{
+    return activity->blocked;
 }
 
 static bool has_other_name(struct activity *activity, const struct activity_thread *thread)
@@ -308,10 +332,11 @@ void activity_read_interval(struct activity *activity, uint64_t flushed_ns)
 
 void activity_start(struct activity *activity)
 {
-    read_sums(activity, true);
-    activity->control.start_ns = clock_now_ns(CLOCK_MONOTONIC);
-    write_control(activity);
+    const uint64_t start_ns = clock_now_ns(CLOCK_MONOTONIC);
     list_threads(activity, true);
+    activity->control.start_ns = start_ns;
+    write_control(activity);
+    read_sums(activity, true);
     ring_buffer__consume(activity->exits);
     g_array_set_size(activity->early_counts, 0);
     read_totals(activity, activity->totals);
@@ -370,6 +395,7 @@ void activity_account(struct activity *activity, const struct unit_costs *costs,
                       struct batch *batch)
 {
     account_probes(activity, costs, batch);
+    g_hash_table_remove_all(activity->blocked);
     batch->stats.major_faults = batch->stats.minor_faults = 0;
     ARRAY_FOREACH (const struct batch_thread, thread, batch->threads) {
         batch->stats.major_faults += thread->major_faults;
@@ -464,13 +490,15 @@ struct activity *activity_open(const struct activity_options *options, GError **
     }
     AUTO(activity) activity = g_new0(struct activity, 1);
     activity->rows = id_map_new();
+    activity->blocked = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     activity->options = *options;
     activity->early_counts = ARRAY_NEW(struct activity_counts);
     activity->early_syscalls = ARRAY_NEW(struct early_syscall);
     activity->totals = g_array_set_size(ARRAY_NEW(struct activity_totals),
                                         (guint)MAX(libbpf_num_possible_cpus(), 0));
     activity->measured = g_array_copy(activity->totals);
-    const struct activity_settings settings = { (uint32_t)getpid(), (uint32_t)options->pid };
+    const struct activity_settings settings = { (uint32_t)getpid(), (uint32_t)options->pid,
+                                                options->counts_waits };
     activity->object = bpf_object_open(activity_program, activity_program_size, &settings,
                                        sizeof(settings), error);
     return activity->object && load_and_attach(activity, error) ? g_steal_pointer(&activity) : NULL;
@@ -486,6 +514,7 @@ void activity_free(struct activity *activity)
     bpf_object__close(activity->object);
     g_array_unref(activity->early_counts);
     g_hash_table_unref(activity->rows);
+    g_hash_table_unref(activity->blocked);
     g_array_unref(activity->early_syscalls);
     g_array_unref(activity->totals);
     g_array_unref(activity->measured);

@@ -10,6 +10,7 @@ struct activity;
 struct activity_options {
     struct capture *capture; /* Borrowed. */
     bool syscalls;
+    bool counts_waits; /* For activity_blocked_threads(). */
     int pid; /* Only this process and those that it starts; 0 for all in the capture's scope. */
 };
 
@@ -56,6 +57,9 @@ void activity_read_exits(struct activity *activity, uint64_t flushed_ns);
  * that began after the flush may wait for the next; give UINT64_MAX if there is none.
  */
 void activity_read_interval(struct activity *activity, uint64_t flushed_ns);
+
+/* A struct blocked_thread by tid, for the open batch's. Borrowed. */
+GHashTable *activity_blocked_threads(const struct activity *activity);
 
 /* Gives a batch that has its cpu_costs the probes' cost, and the sums of its threads. */
 void activity_account(struct activity *activity, const struct unit_costs *costs,

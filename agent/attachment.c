@@ -1,6 +1,7 @@
 #include "agent/attachment.h"
 
 #include "agent/kernel.h"
+#include "common/base/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,13 +9,13 @@
 #include <unistd.h>
 
 struct open_event {
-    int fd; /* -1 while its channel is paused, or if its target is gone. */
-    /* The kernel's, and that of the event it replaced, whose records may be unread; or 0. */
-    uint64_t id, old_id;
+    int fd;      /* -1 while its channel is paused, or if its target is gone. */
+    uint64_t id; /* The kernel's, or 0. */
     struct channel *channel;
     unsigned cpu_row;
-    uint64_t tallied;
-    struct event_times times; /* At the last tally. */
+    /* At the last tally. */
+    uint64_t count, tallied;
+    struct event_times times;
 };
 
 static bool connect_unwinder(const struct channel *channel, int cpu, int fd)
@@ -70,11 +71,9 @@ static bool open_on_cpu(struct attachment *attachment, struct open_event *event,
         return target_gone ||
                kernel_explain_refusal(&channel->attr, channel->name, attachment->pid, cause, error);
     }
-    if (event->old_id)
-        capture_remove_id(capture, event->old_id);
-    *event = (struct open_event){
-        .fd = fd, .old_id = event->id, .channel = channel, .cpu_row = event->cpu_row
-    };
+    if (event->id)
+        capture_retire_id(capture, event->id, clock_now_ns(CLOCK_MONOTONIC));
+    *event = (struct open_event){ .fd = fd, .channel = channel, .cpu_row = event->cpu_row };
     if (channel->role == CHANNEL_COUNTER)
         return true;
 
@@ -147,6 +146,7 @@ static struct event_times tally_event(struct open_event *event)
     uint64_t total = channel->role == CHANNEL_COUNTER ? values[0] : lost;
     channel->tally += total - event->tallied;
     event->tallied = total;
+    event->count = values[0];
     if (!channel->running_ns)
         return (struct event_times){ 0 };
 
@@ -172,12 +172,15 @@ void attachment_tally(struct attachment *attachment)
     }
 }
 
-void attachment_close_paused(struct attachment *attachment)
+void attachment_close(struct attachment *attachment, const struct channel *channel,
+                      struct hit_count *count)
 {
     ARRAY_FOREACH (struct open_event, event, attachment->events) {
-        if (event->fd < 0 || !event->channel->is_paused)
+        if (event->fd < 0 || event->channel != channel)
             continue;
         tally_event(event);
+        count->hits += event->count;
+        count->events += event->count > 0;
         close(event->fd);
         event->fd = -1;
     }

@@ -3,6 +3,7 @@
 
 #include "agent/kernel_unwinder.h"
 #include "agent/multiplexing.h"
+#include "agent/passes.h"
 #include "agent/ring.h"
 #include "common/base/cleanup.h"
 #include "common/capture/capture.h"
@@ -32,6 +33,10 @@ struct channel {
     bool is_most_precise; /* Opening it lowers attr.precise_ip to what the kernel takes. */
     bool is_sliced;       /* It is paused and resumed all the time. */
     bool is_paused;       /* Its events are closed, and new attachments leave it out. */
+    bool is_stopped;      /* It was throttled, and could not be opened again. */
+    double slice_hits;    /* About how many a CPU that has any has between two pauses; or 0. */
+    unsigned set;         /* The first of the channels that are paused together with it. */
+    struct passes *passes; /* Or NULL. The owner's. */
     /* Since the owner zeroed them, if attr.read_format has the times. */
     struct event_times times;
     uint64_t *running_ns; /* On each CPU; or NULL. The owner's. */
@@ -51,12 +56,18 @@ struct attachment;
 struct attachment *attachment_open(struct attachment_target target, struct channel *channels,
                                    size_t channel_count, GArray *cpus, struct capture *capture,
                                    GError **error);
+/* How many hits some events have had, and how many of them had any. */
+struct hit_count {
+    uint64_t hits, events;
+};
+
 /*
- * Closes the events of the channels that are paused, after a last tally. Disabling would not do: an
+ * Closes a channel's events, after a last tally, and adds to the count. Disabling would not do: an
  * open tracepoint still costs its callers half as much.
  */
-void attachment_close_paused(struct attachment *attachment);
-/* Opens, disabled, those of the channels that no longer are. */
+void attachment_close(struct attachment *attachment, const struct channel *channel,
+                      struct hit_count *count);
+/* Opens, disabled, the closed events of the channels that are not paused. */
 bool attachment_open_resumed(struct attachment *attachment, GArray *cpus, struct capture *capture,
                              GError **error);
 void attachment_enable(struct attachment *attachment, bool enabled);

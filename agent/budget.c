@@ -2,14 +2,14 @@
 
 #include "agent/events.h"
 #include "agent/governor.h"
+#include "agent/missed_waits.h"
 #include "agent/pauses.h"
+#include "agent/slices.h"
 #include "common/base/program.h"
-
-#include <math.h>
 
 #define RETRY_NS NS_PER_SECOND
 
-/* Each event has a tap after these. A group's members use their leader's. */
+/* Each event has a tap after these. Those of a set use the first one's. */
 enum {
     TAP_SIDEBAND,
     TAP_SYSCALLS,
@@ -35,6 +35,7 @@ struct budget {
     struct governor governor;
     GArray *taps, *valves; /* In the same order. */
     unsigned *event_taps;
+    uint64_t measured_ns;
     uint64_t flushed_ns, thinned_ns; /* The latter is 0 once all from before it is measured. */
     uint64_t waits_end_ns; /* Unless 0, the open waits end here, once the records reach it. */
 };
@@ -77,7 +78,8 @@ static struct spending measure(struct budget *budget, uint64_t agent_ns)
     const bool has_backlog = budget->thinned_ns > 0;
     if (budget->flushed_ns >= budget->thinned_ns)
         budget->thinned_ns = 0;
-    return (struct spending){ .now_ns = clock_now_ns(CLOCK_MONOTONIC),
+    budget->measured_ns = clock_now_ns(CLOCK_MONOTONIC);
+    return (struct spending){ .now_ns = budget->measured_ns,
                               .samples = work.samples,
                               .sampling_ns = work.sampling_ns,
                               .agent_ns = agent_ns,
@@ -104,9 +106,11 @@ struct budget *budget_new(const struct budget_options *options, uint64_t agent_n
     budget->event_taps = g_new(unsigned, options->events->len);
     for (unsigned i = 0; i < options->events->len; i++) {
         const struct event_spec *event = ARRAY_AT(struct event_spec, options->events, i);
-        budget->event_taps[i] = event_is_member(event) ? budget->event_taps[i - 1] : TAP_EVENTS + i;
-        add_tap(budget, (struct tap){ .is_silent = event->trace_format || event_has_hits(event) },
+        budget->event_taps[i] = TAP_EVENTS + sampler_set_of(options->sampler, i);
+        add_tap(budget, (struct tap){ 0 },
                 (struct valve){ .name = event->name, .has_waits = event->is_off_cpu });
+        tap_at(budget, budget->event_taps[i])->is_silent |=
+            event->trace_format || event_has_hits(event);
     }
     const struct spending spending = measure(budget, agent_ns);
     governor_init(&budget->governor, options->share, sampler_max_thinning(options->sampler),
@@ -160,9 +164,10 @@ static void turn_valve(struct budget *budget, unsigned index)
         return;
     g_autoptr(GError) error = NULL;
     if (resume_tap(&budget->options, index, &error)) {
-        const struct ration *ration = &tap_at(budget, index)->ration;
-        pauses_end(valve->pauses, clock_now_ns(CLOCK_MONOTONIC), ration->cycle_ns,
-                   ration->slice_ns);
+        struct ration *ration = &tap_at(budget, index)->ration;
+        const uint64_t resumed_ns = clock_now_ns(CLOCK_MONOTONIC);
+        ration_delay(ration, (double)(resumed_ns - budget->measured_ns));
+        pauses_end(valve->pauses, resumed_ns, ration->cycle_ns, ration->slice_ns);
         valve->retry_ns = 0;
         return;
     }
@@ -252,17 +257,43 @@ void budget_note_flush(struct budget *budget, uint64_t flushed_ns)
     budget->waits_end_ns = 0;
 }
 
+static void scale_set(const struct budget *budget, unsigned index, uint64_t sample_ns,
+                      uint64_t start_ns, uint64_t end_ns)
+{
+    const struct budget_options *options = &budget->options;
+    g_autofree struct sliced_event *events = g_new(struct sliced_event, options->events->len);
+    for (unsigned i = 0; i < options->events->len; i++) {
+        const uint64_t hit_ns =
+            sampler_hit_ns(ARRAY_AT(struct event_spec, options->events, i), options->costs);
+        events[i] = (struct sliced_event){ .is_included = budget->event_taps[i] == index,
+                                           .hit_ns = (double)hit_ns,
+                                           .sample_ns = hit_ns ? (double)sample_ns : 0 };
+    }
+    slices_scale(capture_open_batch(options->capture), events, valve_at(budget, index)->pauses,
+                 start_ns, end_ns);
+}
+
+void budget_scale(struct budget *budget, uint64_t start_ns, uint64_t end_ns)
+{
+    const struct budget_options *options = &budget->options;
+    /* While the periods still say how many hits there were. */
+    const struct sampler_work work = sampler_measure_work(options->sampler, options->costs);
+    for (unsigned index = TAP_EVENTS; index < budget->valves->len; index++) {
+        const struct valve *valve = valve_at(budget, index);
+        if (valve->pauses->len == 0)
+            continue;
+        scale_set(budget, index, work.sample_ns, start_ns, end_ns);
+        if (valve->has_waits && options->activity &&
+            pauses_within_ns(valve->pauses, start_ns, end_ns) > 0)
+            missed_waits_make_up(options->capture, index - TAP_EVENTS,
+                                 activity_blocked_threads(options->activity), end_ns);
+    }
+}
+
 void budget_account(struct budget *budget, struct batch *batch, int64_t wall_offset_ns)
 {
     const uint64_t start_ns = batch->header.start_ns - (uint64_t)wall_offset_ns;
     const uint64_t end_ns = batch->header.end_ns - (uint64_t)wall_offset_ns;
-    ARRAY_FOREACH (struct sample, sample, batch->samples) {
-        const GArray *pauses = valve_at(budget, budget->event_taps[sample->event])->pauses;
-        if (pauses->len == 0)
-            continue;
-        double weight = pauses_weight(pauses, sample->time_ns - (uint64_t)wall_offset_ns);
-        sample->period = (uint64_t)fmin(round((double)sample->period * weight), 0x1p62);
-    }
     for (unsigned i = 0; i < budget->options.events->len; i++)
         ARRAY_AT(struct batch_event, batch->events, i)->paused_ns =
             pauses_within_ns(valve_at(budget, budget->event_taps[i])->pauses, start_ns, end_ns);

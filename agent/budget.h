@@ -29,9 +29,11 @@ uint64_t budget_due_ns(const struct budget *budget);
 /* Call whenever the capture has been flushed up to this time. */
 void budget_note_flush(struct budget *budget, uint64_t flushed_ns);
 
+/* Makes the open batch's periods stand for the pauses too. Call once, just before it is taken. */
+void budget_scale(struct budget *budget, uint64_t start_ns, uint64_t end_ns);
 /*
- * Gives a batch that has its costs the time that each source was paused, and scales the periods of
- * paused events. Its times are those of CLOCK_MONOTONIC plus the offset.
+ * Gives a batch that has its costs the time that each source was paused. Its times are those of
+ * CLOCK_MONOTONIC plus the offset.
  */
 void budget_account(struct budget *budget, struct batch *batch, int64_t wall_offset_ns);
 /* Call after that, unless the batch is the last. */

@@ -1,6 +1,8 @@
 #include "agent/calibration.h"
 
 #include "agent/kernel.h"
+#include "agent/passes.h"
+#include "agent/tracepoints.h"
 #include "common/base/clock.h"
 
 #include <poll.h>
@@ -8,6 +10,7 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -17,11 +20,14 @@ enum {
     MAX_SPIN_NS = 20000000,
     ROUNDS = 31,
     POLLS_PER_ROUND = 256,
+    CALLS_PER_ROUND = 16,
     /* Fitted to the slowdowns of a deep stack, and of loops of system calls. */
     STEPS_PER_FRAME = 3,
     STEPS_PER_PROBE = 8,
     STEPS_PER_HIT = 5,
     STEPS_PER_SYSCALL_HIT = 11,
+    STEPS_PER_PASS = 2,
+    STEPS_PER_SYSCALL_PASS = 4,
     RING_PAGES = 1 + 4,
 };
 
@@ -33,7 +39,7 @@ struct probe {
 
 static bool probe_open(struct probe *probe, struct perf_event_attr attr)
 {
-    attr.type = PERF_TYPE_SOFTWARE;
+    attr.type = attr.type ? attr.type : PERF_TYPE_SOFTWARE;
     attr.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CALLCHAIN;
     attr.exclude_kernel = attr.exclude_hv = true;
     probe->fd = kernel_open_event(&attr, 0, -1, 0);
@@ -169,5 +175,78 @@ struct unit_costs calibration_measure(void)
     costs.probe_ns = STEPS_PER_PROBE * step_ns;
     costs.hit_ns = STEPS_PER_HIT * step_ns;
     costs.syscall_hit_ns = STEPS_PER_SYSCALL_HIT * step_ns;
+    costs.pass_ns = STEPS_PER_PASS * step_ns;
+    costs.syscall_pass_ns = STEPS_PER_SYSCALL_PASS * step_ns;
     return costs;
+}
+
+static void call_often(void *number)
+{
+    for (int i = 0; i < CALLS_PER_ROUND; i++)
+        syscall(*(const long *)number);
+}
+
+static uint64_t time_call(long number)
+{
+    return time_action(call_often, &number) / CALLS_PER_ROUND;
+}
+
+uint64_t calibration_time_call(void)
+{
+    return time_call(SYS_getegid);
+}
+
+/* Of a system call. */
+struct call_times {
+    uint64_t plain_ns;
+    uint64_t beside_ns;  /* While another call's tracepoint is open. */
+    uint64_t counted_ns; /* The same, while passes are counted. */
+    uint64_t hit_ns;     /* While its own is open. */
+    uint64_t sample_ns;  /* What a sample adds to that. */
+};
+
+static void keep_id(void *id, G_GNUC_UNUSED const char *name, uint64_t found,
+                    G_GNUC_UNUSED const char *format)
+{
+    *(uint64_t *)id = found;
+}
+
+/* `hit_ns` is 0 if the tracepoint does not open. */
+static struct call_times time_traced_calls(void)
+{
+    struct call_times times = { .plain_ns = time_call(SYS_getegid) };
+    uint64_t id = 0;
+    if (!tracepoints_find("syscalls:sys_enter_getegid", keep_id, &id, NULL))
+        return times;
+    struct perf_event_attr attr = { .type = PERF_TYPE_TRACEPOINT, .config = id };
+    const int fd = kernel_open_event(&attr, 0, -1, 0);
+    if (fd < 0)
+        return times;
+    times.beside_ns = time_call(SYS_getgid);
+    times.hit_ns = time_call(SYS_getegid);
+    attr.sample_period = 1;
+    times.sample_ns = measure_record(attr, call_often, &(long){ SYS_getegid }) / CALLS_PER_ROUND;
+    struct passes *passes = passes_open("sys_enter");
+    times.counted_ns = time_call(SYS_getgid);
+    passes_free(passes);
+    close(fd);
+    return times;
+}
+
+void calibration_measure_tracepoints(struct unit_costs *costs, bool counts_passes)
+{
+    static struct call_times times;
+    static gsize is_timed;
+    if (g_once_init_enter(&is_timed)) {
+        times = time_traced_calls();
+        g_once_init_leave(&is_timed, 1);
+    }
+    const uint64_t beside_ns = MAX(times.beside_ns, times.plain_ns);
+    if (times.hit_ns <= beside_ns)
+        return;
+    costs->pass_ns = counts_passes ? MAX(times.counted_ns, beside_ns + 1) - beside_ns : 0;
+    costs->hit_ns = costs->pass_ns + times.hit_ns - beside_ns;
+    costs->inline_sample_ns = times.sample_ns ? times.sample_ns : costs->inline_sample_ns;
+    costs->syscall_pass_ns = costs->pass_ns + beside_ns - times.plain_ns;
+    costs->syscall_hit_ns = costs->hit_ns + beside_ns - times.plain_ns;
 }

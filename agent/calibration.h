@@ -1,6 +1,7 @@
 /* What a unit of the kernel's profiling work costs on this host. No kernel reports it. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Estimates. One that could not be measured is 0. */
@@ -12,7 +13,18 @@ struct unit_costs {
     uint64_t probe_ns;       /* One run of a small eBPF program at a tracepoint. */
     uint64_t hit_ns;         /* One hit of a tracepoint or a software event that is only counted. */
     uint64_t syscall_hit_ns; /* The same for a system call, which then takes a slower path too. */
+    uint64_t pass_ns, syscall_pass_ns; /* The part of those that is paid outside the scope too. */
 };
 
 /* Takes about 10 ms of the calling thread's CPU time, and needs no privilege. */
 struct unit_costs calibration_measure(void);
+
+/*
+ * Replaces the guesses for hits and passes with what a real tracepoint costs, if one can be opened.
+ * The first call takes about 3 ms of CPU time, and waits some 50 ms. Call it before others are
+ * open.
+ */
+void calibration_measure_tracepoints(struct unit_costs *costs, bool counts_passes);
+
+/* The time of the cheapest system call just now, which shows what probes of it cost. */
+uint64_t calibration_time_call(void);

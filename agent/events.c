@@ -343,11 +343,25 @@ GArray *events_resolve(const struct capture_request *request, uint64_t max_frequ
                                                                    : NULL;
 }
 
-bool event_is_tracepoint(const struct event_spec *event, const char *prefix)
+/* The rest of the format follows it. */
+static const char *tracepoint_name(const struct event_spec *event)
 {
     static const char heading[] = "name: ";
-    return event->trace_format && g_str_has_prefix(event->trace_format, heading) &&
-           g_str_has_prefix(event->trace_format + strlen(heading), prefix);
+    return event->trace_format && g_str_has_prefix(event->trace_format, heading)
+               ? event->trace_format + strlen(heading)
+               : NULL;
+}
+
+bool event_is_tracepoint(const struct event_spec *event, const char *prefix)
+{
+    const char *name = tracepoint_name(event);
+    return name && g_str_has_prefix(name, prefix);
+}
+
+char *event_raw_tracepoint(const struct event_spec *event)
+{
+    const char *name = event_is_syscall(event) ? "sys_enter" : tracepoint_name(event);
+    return name ? g_strndup(name, strcspn(name, "\n")) : NULL;
 }
 
 bool event_has_hits(const struct event_spec *event)

@@ -34,5 +34,12 @@ bool event_is_clock(const struct perf_event_attr *attr);
 bool event_is_hardware(const struct perf_event_attr *attr);
 /* Whether it is one whose own name, after its system's, starts so. */
 bool event_is_tracepoint(const struct event_spec *event, const char *prefix);
+/* The kernel's tracepoint behind it, which all system calls share; or NULL. The caller frees it. */
+char *event_raw_tracepoint(const struct event_spec *event);
 /* Whether it runs the kernel's code once for each unit of its period, sampled or not. */
 bool event_has_hits(const struct event_spec *event);
+
+static inline bool event_is_syscall(const struct event_spec *event)
+{
+    return event_is_tracepoint(event, "sys_");
+}

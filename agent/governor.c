@@ -8,8 +8,10 @@
 #define MIN_WINDOW_NS (100 * NS_PER_MS)
 /* While a tap is turned off and on, only a window of several turns shows the mean cost. */
 #define MIN_RATIONED_WINDOW_NS (5 * NS_PER_SECOND)
+#define SHARING_WINDOW_NS (500 * NS_PER_MS)
 /* In this time a storm that takes half a CPU spends the credit of a 1% budget. */
 #define LOOK_NS (200.0 * NS_PER_MS)
+#define MIN_LOOK_NS (10.0 * NS_PER_MS)
 #define TARGET 0.7 /* Of the budget. The estimates may be low. */
 /* Of the budget: what sampling keeps whatever else costs, as do the limited taps together. */
 #define MIN_ROOM 0.2
@@ -103,15 +105,19 @@ static void share_out(struct governor *governor, const struct load *load)
         tap->ration.share = share;
 }
 
+/* A few records that come with work that is done once are charged for it, but are no storm. */
+static bool is_slight(const struct governor *governor, const struct tap *tap)
+{
+    return tap->drawn_ns < governor->budget * BURST_NS / 5;
+}
+
 /* The costliest tap of those that have no limit, if they crowd out the rest. */
 static struct tap *find_excess(const struct governor *governor)
 {
     struct tap *costliest = NULL;
     double room = (TARGET - MIN_ROOM * (count_limited(governor) ? 2 : 1)) * governor->budget;
     ARRAY_FOREACH (struct tap, tap, governor->taps) {
-        /* A few records that come with work that is done once are charged for it, but no storm. */
-        const bool is_slight = tap->drawn_ns < governor->budget * BURST_NS / 5;
-        if (tap->ration.is_limited || is_slight)
+        if (tap->ration.is_limited || is_slight(governor, tap))
             continue;
         room -= tap->load;
         costliest = !costliest || tap->load > costliest->load ? tap : costliest;
@@ -119,16 +125,14 @@ static struct tap *find_excess(const struct governor *governor)
     return room < 0 ? costliest : NULL;
 }
 
-static void limit_taps(struct governor *governor, const struct load *load)
+static void limit_tap(struct governor *governor, struct tap *tap, const struct load *load)
 {
     const double full_ns = governor->budget * BURST_NS;
-    for (struct tap *tap; (tap = find_excess(governor));) {
-        /* It has spent the credit, and up to as much again before that was seen. */
-        tap->ration.is_limited = true;
-        share_out(governor, load);
-        ration_limit(&tap->ration, tap->load, 2 * full_ns);
-        governor->credit_ns = full_ns / 5; /* Or each of its turns would look like a new storm. */
-    }
+    tap->ration.is_limited = true;
+    share_out(governor, load);
+    /* It has spent the credit, and up to as much again before that was seen. */
+    ration_limit(&tap->ration, fmin(tap->load, 1), 2 * full_ns);
+    governor->credit_ns = full_ns / 5; /* Or each of its turns would look like a new storm. */
 }
 
 static void scale_thinning(struct governor *governor, double factor, const struct spending *now)
@@ -169,19 +173,40 @@ static void pay(struct governor *governor, const struct spending *now)
     governor->credit_ns += (governor->budget - total_of(&step)) * step.elapsed_ns;
     /* A debt is bounded too, or one storm would keep the agent half blind for minutes. */
     governor->credit_ns = fmin(fmax(governor->credit_ns, -full_ns / 10), full_ns);
+    governor->drain = total_of(&step) - governor->budget;
+    /* A silent tap's cost is counted, not guessed from the agent's time, so one look is enough. */
+    ARRAY_FOREACH (struct tap, tap, governor->taps) {
+        if (governor->credit_ns < 0 && tap->is_silent && !tap->ration.is_limited &&
+            !is_slight(governor, tap) && tap->load > governor->budget)
+            limit_tap(governor, tap, &step);
+    }
     if (governor->credit_ns >= full_ns) { /* What is judged starts where the spending did. */
         set_mark(governor, MARK_CHANGE, now);
         governor->was_over = false;
     }
 }
 
+/* A paused event gives few samples, so soon after a limit begins there is more to share. */
+static void share_out_anew(struct governor *governor, const struct spending *now)
+{
+    if (now->now_ns - governor->marks[MARK_SHARING].now_ns < SHARING_WINDOW_NS)
+        return;
+    const struct load load = load_since(governor, MARK_SHARING, now);
+    set_mark(governor, MARK_SHARING, now);
+    share_out(governor, &load);
+}
+
 void governor_watch(struct governor *governor, const struct spending *now)
 {
+    share_out_anew(governor, now);
     pay(governor, now);
     if (now->has_backlog) /* Or the same excess would be answered again. */
         set_mark(governor, MARK_CHANGE, now);
-    if (governor->credit_ns >= 0 ||
-        now->now_ns - governor->marks[MARK_CHANGE].now_ns < MIN_WINDOW_NS)
+    const struct spending *then = &governor->marks[MARK_CHANGE];
+    const bool is_clear =
+        now->now_ns - then->now_ns >= MIN_WINDOW_NS ||
+        (double)(now->sampling_ns - then->sampling_ns) > governor->budget * BURST_NS / 2;
+    if (governor->credit_ns >= 0 || !is_clear)
         return;
 
     const struct load load = load_since(governor, MARK_CHANGE, now);
@@ -189,7 +214,8 @@ void governor_watch(struct governor *governor, const struct spending *now)
     governor->was_over = total_of(&load) > governor->budget;
     if (!governor->was_over)
         return;
-    limit_taps(governor, &load);
+    for (struct tap *tap; (tap = find_excess(governor));)
+        limit_tap(governor, tap, &load);
     double excess = load.sampling / room_for_sampling(governor, &load);
     /* The agent's time may have gone on work that is done once, so it must show twice. */
     if (excess > 1 / TARGET && (was_over || load.kernel_sampling > governor->budget)) {
@@ -207,6 +233,8 @@ uint64_t governor_due_ns(const struct governor *governor)
             wait_ns = fmin(wait_ns, ration_due_in_ns(&tap->ration));
         if (tap->is_silent || tap->ration.is_limited)
             wait_ns = fmin(wait_ns, LOOK_NS);
+        if (tap->is_silent && !tap->ration.is_limited && tap->load > governor->budget)
+            wait_ns = fmin(wait_ns, fmax(governor->credit_ns / governor->drain, MIN_LOOK_NS));
     }
     return isinf(wait_ns) ? UINT64_MAX : governor->marks[MARK_WATCH].now_ns + (uint64_t)wait_ns;
 }
@@ -220,7 +248,6 @@ void governor_review(struct governor *governor, const struct spending *now, doub
     const struct load load = load_since(governor, MARK_INTERVAL, now);
     governor->upkeep = fmin(load.other, governor->last_other);
     governor->last_other = load.other;
-    share_out(governor, &load);
     const double use = load.sampling / room_for_sampling(governor, &load);
     set_mark(governor, MARK_INTERVAL, now);
     if (drop_rate > MAX_DROP_RATE && !governor->has_thinned) {

@@ -28,6 +28,7 @@ struct toll {
 enum mark {
     MARK_WATCH,
     MARK_CHANGE,
+    MARK_SHARING,
     MARK_INTERVAL,
     MARKS,
 };
@@ -53,6 +54,7 @@ struct governor {
     GArray *taps;
     uint64_t max_thinning;
     double credit_ns;
+    double drain; /* The share of a CPU by which the last look was over the budget. */
     /* What cannot be saved: in the last interval, and in both of the last two. */
     double last_other, upkeep;
     struct spending marks[MARKS];

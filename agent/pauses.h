@@ -20,8 +20,14 @@ void pauses_end(GArray *pauses, uint64_t now_ns, double cycle_ns, double slice_n
 /* The time paused within a range. */
 uint64_t pauses_within_ns(const GArray *pauses, uint64_t from_ns, uint64_t until_ns);
 
-/* What a sample of this time counts for. */
-double pauses_weight(const GArray *pauses, uint64_t time_ns);
+/* The time between two pauses. */
+struct run {
+    uint64_t from_ns;
+    uint64_t until_ns; /* UINT64_MAX while it lasts. */
+    double weight;     /* What a sample in it counts for. */
+};
+
+struct run pauses_run_at(const GArray *pauses, uint64_t time_ns);
 
 /* Drops those that have no bearing on this time or later. */
 void pauses_forget(GArray *pauses, uint64_t time_ns);

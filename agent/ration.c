@@ -6,10 +6,13 @@
 #include <math.h>
 
 #define CYCLE_NS ((double)NS_PER_SECOND)
-#define MAX_CYCLE_NS (5 * CYCLE_NS) /* A debt lengthens the cycles until it is paid. */
-#define MAX_DEBT_NS (30 * CYCLE_NS) /* Of its share. A free run can be noticed late. */
+#define MIN_CYCLE_NS (CYCLE_NS / 4)
+#define CYCLES_PER_AGE 8 /* A young storm has short cycles, or its total would rest on too few. */
+#define MAX_STRETCH 4    /* A debt lengthens the cycles until it is paid. */
+#define MAX_CYCLE_NS (600 * CYCLE_NS) /* For a source that is dear even to turn on and off. */
+#define MAX_DEBT_NS (30 * CYCLE_NS)   /* Of its share. A free run can be noticed late. */
 #define MIN_SLICE_NS ((double)NS_PER_MS)
-#define MAX_SLICE_NS (0.9 * CYCLE_NS)
+#define MAX_SLICE 0.9 /* Of a cycle. */
 #define PACE_KEPT 0.9 /* From one cycle to the next. */
 
 static void enter(struct ration *ration, enum ration_phase phase, double length_ns)
@@ -19,15 +22,21 @@ static void enter(struct ration *ration, enum ration_phase phase, double length_
     ration->is_paused = phase == RATION_BEFORE_SLICE || phase == RATION_AFTER_SLICE;
 }
 
-static void begin_cycle(struct ration *ration)
+/* `late_ns` has already passed, in a pause. */
+static void begin_cycle(struct ration *ration, double late_ns)
 {
+    const double plain_ns = fmin(fmax(ration->age_ns / CYCLES_PER_AGE, MIN_CYCLE_NS), CYCLE_NS);
+    const double stretch_ns =
+        fmin(fmax(-ration->credit_ns / ration->share, 0), MAX_STRETCH * plain_ns);
+    const double least_ns = ration->slice_ns == MIN_SLICE_NS ? ration->used_ns / ration->share : 0;
+    const double ahead_ns = fmax(plain_ns + stretch_ns, fmin(least_ns, MAX_CYCLE_NS));
     ration->pace = fmax(ration->used_ns / fmax(ration->on_ns, 1), PACE_KEPT * ration->pace);
     ration->on_ns = ration->used_ns = 0;
-    ration->cycle_ns = fmin(CYCLE_NS + fmax(-ration->credit_ns / ration->share, 0), MAX_CYCLE_NS);
     ration->slice_ns =
-        fmin(fmax(ration->share * CYCLE_NS / ration->pace, MIN_SLICE_NS), MAX_SLICE_NS);
-    ration->before_ns = g_random_double() * (ration->cycle_ns - ration->slice_ns);
-    enter(ration, RATION_BEFORE_SLICE, ration->before_ns);
+        fmin(fmax(ration->share * plain_ns / ration->pace, MIN_SLICE_NS), MAX_SLICE * plain_ns);
+    ration->cycle_ns = late_ns + ahead_ns;
+    ration->before_ns = late_ns + g_random_double() * (ahead_ns - ration->slice_ns);
+    enter(ration, RATION_BEFORE_SLICE, ration->before_ns - late_ns);
 }
 
 void ration_limit(struct ration *ration, double pace, double arrears_ns)
@@ -35,7 +44,7 @@ void ration_limit(struct ration *ration, double pace, double arrears_ns)
     *ration = (struct ration){
         .is_limited = true, .share = ration->share, .pace = pace, .arrears_ns = arrears_ns
     };
-    begin_cycle(ration);
+    begin_cycle(ration, 0);
 }
 
 static void end_phase(struct ration *ration)
@@ -46,9 +55,9 @@ static void end_phase(struct ration *ration)
     } else if (ration->phase == RATION_SLICE) {
         enter(ration, RATION_AFTER_SLICE, ration->cycle_ns - ration->before_ns - ration->on_ns);
     } else if (ration->credit_ns < ration->share * CYCLE_NS) {
-        begin_cycle(ration);
+        begin_cycle(ration, -ration->left_ns);
     } else {
-        ration->cycle_ns = ration->slice_ns = ration->on_ns = ration->used_ns = 0;
+        ration->cycle_ns = ration->slice_ns = ration->on_ns = ration->used_ns = ration->age_ns = 0;
         enter(ration, RATION_FREE, 0);
     }
 }
@@ -57,6 +66,9 @@ void ration_charge(struct ration *ration, double elapsed_ns, double cost_ns)
 {
     if (!ration->is_limited)
         return;
+    ration->has_run |= !ration->is_paused;
+    if (!ration->has_run) /* It is from before the limit, and was seen late. */
+        cost_ns = 0;
     const double portion_ns = ration->share * CYCLE_NS;
     const double credit_ns = ration->credit_ns + ration->share * elapsed_ns - cost_ns;
     ration->credit_ns = fmin(fmax(credit_ns, -ration->share * MAX_DEBT_NS), 2 * portion_ns);
@@ -66,14 +78,24 @@ void ration_charge(struct ration *ration, double elapsed_ns, double cost_ns)
     ration->left_ns -= elapsed_ns;
 
     if (ration->phase != RATION_FREE) {
+        ration->age_ns += elapsed_ns;
         const bool is_misjudged = ration->phase == RATION_SLICE && ration->used_ns > 5 * portion_ns;
         if (ration->left_ns <= 0 || is_misjudged)
             end_phase(ration);
     } else if (ration->credit_ns < 0) {
-        begin_cycle(ration);
+        begin_cycle(ration, 0);
     } else {
         ration->is_limited = ration->arrears_ns > 0;
     }
+}
+
+void ration_delay(struct ration *ration, double delay_ns)
+{
+    if (ration->phase != RATION_SLICE)
+        return;
+    ration->before_ns += delay_ns;
+    ration->left_ns += delay_ns;
+    ration->on_ns -= delay_ns; /* The next charge includes it. */
 }
 
 double ration_due_in_ns(const struct ration *ration)

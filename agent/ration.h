@@ -25,15 +25,19 @@ struct ration {
 
     /* Private. */
     enum ration_phase phase;
+    bool has_run;
     double credit_ns;
     double arrears_ns;         /* What it must leave unspent for the limit to end. */
     double before_ns, left_ns; /* The time before the slice, and that left in the phase. */
     double on_ns, used_ns;     /* In this cycle or free run. */
+    double age_ns;             /* Since it last ran freely. */
     double pace;               /* The most of a CPU that it has lately taken while it ran. */
 };
 
 /* Begins with a cycle. Set `share` first. */
 void ration_limit(struct ration *ration, double pace, double arrears_ns);
 void ration_charge(struct ration *ration, double elapsed_ns, double cost_ns);
+/* Says that a slice really began this long after the last charge. */
+void ration_delay(struct ration *ration, double delay_ns);
 /* How long a limited one may be left until the next charge. */
 double ration_due_in_ns(const struct ration *ration);

@@ -222,6 +222,8 @@ void sampler_free(struct sampler *sampler)
     g_array_unref(sampler->cpus);
     g_array_unref(sampler->sockets);
     g_free(sampler->work.unsampled_ns);
+    for (struct channel *channel = sampler->channels; channel < sampler->extra; channel++)
+        passes_free(channel->passes);
     g_free(sampler->channels);
     g_free(sampler);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/calibration.h"
+#include "agent/events.h"
 #include "agent/kernel.h"
 #include "agent/kernel_unwinder.h"
 #include "agent/options.h"
@@ -20,6 +21,7 @@ struct sampler_options {
     bool starts_at_exec; /* It has yet to exec, and what it does before is of no interest. */
     const char *cgroup_mount_point; /* Needed if the request names cgroups. */
     bool counts_faults;             /* Each fault then costs a little more. */
+    bool counts_passes;             /* Of tracepoints, for their cost, which then grows a little. */
     struct capture *capture;
     struct kernel_unwinder *unwinder; /* Or NULL. */
 };
@@ -61,14 +63,20 @@ void sampler_thin(struct sampler *sampler, uint64_t factor);
 /* The factor beyond which no event gives fewer samples. */
 uint64_t sampler_max_thinning(const struct sampler *sampler);
 
-#define SAMPLER_SIDEBAND UINT_MAX
-/* Turns off the event of this number with the group that it leads, or SAMPLER_SIDEBAND. */
-void sampler_pause(struct sampler *sampler, unsigned event);
-/* After an error it stays paused. */
-bool sampler_resume(struct sampler *sampler, unsigned event, GError **error);
+/*
+ * The number of the first event of those that are paused together with this one: a group, or all
+ * system calls, as any one of them slows the rest.
+ */
+unsigned sampler_set_of(const struct sampler *sampler, unsigned event);
 
-/* Says whether an event and its group are to run in brief slices, which need a short period. */
-void sampler_set_sliced(struct sampler *sampler, unsigned event, bool is_sliced);
+#define SAMPLER_SIDEBAND UINT_MAX
+/* Turns off a set of events, or SAMPLER_SIDEBAND. */
+void sampler_pause(struct sampler *sampler, unsigned set);
+/* After an error it stays paused. */
+bool sampler_resume(struct sampler *sampler, unsigned set, GError **error);
+
+/* Says whether a set is to run in brief slices, which need a short period. */
+void sampler_set_sliced(struct sampler *sampler, unsigned set, bool is_sliced);
 
 /* Opens anew the tracepoints that were throttled in this batch: some kernels never restart one. */
 void sampler_revive(struct sampler *sampler, const struct batch *batch);
@@ -78,7 +86,11 @@ struct sampler_work {
     uint64_t samples, sideband_records, switches;
     /* Estimates, each summed over the reads for the CPU that had most in that read. */
     uint64_t sampling_ns, sideband_ns, switch_ns;
-    uint64_t *unsampled_ns; /* For each event, of the hits that gave no sample. Borrowed. */
+    uint64_t sample_ns;     /* The cost of one, at the latest mix of events and depths. */
+    uint64_t *unsampled_ns; /* For each event, of hits and passes without a sample. Borrowed. */
 };
 
 struct sampler_work sampler_measure_work(struct sampler *sampler, const struct unit_costs *costs);
+
+/* What a unit of the event's period costs without a sample; 0 if it is no hit. */
+uint64_t sampler_hit_ns(const struct event_spec *event, const struct unit_costs *costs);

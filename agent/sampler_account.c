@@ -71,6 +71,61 @@ static uint64_t mean_sample_cost_ns(const struct sampler *sampler, const struct 
     return count ? total_ns / count : cost_of_event(sampler->channels, costs);
 }
 
+uint64_t sampler_hit_ns(const struct event_spec *event, const struct unit_costs *costs)
+{
+    if (!event_has_hits(event))
+        return 0;
+    return event_is_syscall(event) ? costs->syscall_hit_ns : costs->hit_ns;
+}
+
+static uint64_t pass_ns(const struct event_spec *event, const struct unit_costs *costs)
+{
+    if (!event_has_hits(event)) /* Its samples do not say how many passes were hits. */
+        return costs->hit_ns;
+    return event_is_syscall(event) ? costs->syscall_pass_ns : costs->pass_ns;
+}
+
+/* The counts are by CPU number. */
+static void charge_event(struct sampler *sampler, unsigned event, const uint64_t *counts,
+                         size_t cpu_count, struct cost each)
+{
+    uint64_t most = 0;
+    for (unsigned row = 0; row < sampler->cpus->len; row++) {
+        const size_t cpu = (size_t)ARRAY_AT(struct cpu_rings, sampler->cpus, row)->cpu;
+        const uint64_t count = cpu < cpu_count ? counts[cpu] : 0;
+        sampler->counts[row].probes.count += count * each.count;
+        sampler->counts[row].probes.time_ns += count * each.time_ns;
+        most = MAX(most, count);
+    }
+    sampler->work.unsampled_ns[event] += most * each.time_ns;
+}
+
+static void measure_passes(struct sampler *sampler, const struct unit_costs *costs)
+{
+    const GArray *events = sampler->options.events;
+    for (unsigned i = 0; i < events->len; i++) {
+        if (!sampler->channels[i].passes)
+            continue;
+        const GArray *counts = passes_take(sampler->channels[i].passes);
+        charge_event(
+            sampler, i, ARRAY_AT(uint64_t, counts, 0), counts->len,
+            (struct cost){ .count = 1,
+                           .time_ns = pass_ns(ARRAY_AT(struct event_spec, events, i), costs) });
+    }
+}
+
+/* A hit whose pass has been counted costs only the rest. */
+static struct cost cost_of_hit(const struct sampler *sampler, unsigned index,
+                               const struct unit_costs *costs)
+{
+    const struct event_spec *event = ARRAY_AT(struct event_spec, sampler->options.events, index);
+    const struct channel *channel = &sampler->channels[index];
+    const bool has_pass = channel->passes || (event_is_syscall(event) && sampler->counts_calls);
+    return (struct cost){ .count = !has_pass,
+                          .time_ns = sampler_hit_ns(event, costs) -
+                                     (has_pass ? pass_ns(event, costs) : 0) };
+}
+
 static void measure_hits(struct sampler *sampler, const struct unit_costs *costs,
                          const struct batch *batch)
 {
@@ -87,18 +142,9 @@ static void measure_hits(struct sampler *sampler, const struct unit_costs *costs
         hits[sample->event * cpu_count + sample->cpu] += sample->period - 1;
     }
     for (unsigned event = 0; hits && event < events->len; event++) {
-        const bool is_call =
-            event_is_tracepoint(ARRAY_AT(struct event_spec, events, event), "sys_");
-        const uint64_t each_ns = is_call ? costs->syscall_hit_ns : costs->hit_ns;
-        uint64_t most = 0;
-        for (unsigned row = 0; row < cpus->len; row++) {
-            const size_t cpu = (size_t)ARRAY_AT(struct cpu_rings, cpus, row)->cpu;
-            const uint64_t count = hits[event * cpu_count + cpu];
-            sampler->counts[row].probes.count += count;
-            sampler->counts[row].probes.time_ns += count * each_ns;
-            most = MAX(most, count);
-        }
-        sampler->work.unsampled_ns[event] += most * each_ns;
+        if (event_has_hits(ARRAY_AT(struct event_spec, events, event)))
+            charge_event(sampler, event, &hits[event * cpu_count], cpu_count,
+                         cost_of_hit(sampler, event, costs));
     }
 }
 
@@ -121,14 +167,15 @@ struct sampler_work sampler_measure_work(struct sampler *sampler, const struct u
     }
     const struct batch *batch = capture_open_batch(sampler->options.capture);
     measure_hits(sampler, costs, batch);
+    measure_passes(sampler, costs);
     /* Pricing walks stacks, which is too dear for each wake-up. */
-    if (sampler->sample_ns == 0 ||
+    if (sampler->work.sample_ns == 0 ||
         (batch->samples->len > 0 && sampler->work.samples >= sampler->next_priced)) {
-        sampler->sample_ns = mean_sample_cost_ns(sampler, costs, batch);
+        sampler->work.sample_ns = mean_sample_cost_ns(sampler, costs, batch);
         sampler->next_priced =
             sampler->work.samples + MIN(sampler->work.samples + 1, SAMPLES_PER_PRICING);
     }
-    sampler->work.sampling_ns += most_samples * sampler->sample_ns;
+    sampler->work.sampling_ns += most_samples * sampler->work.sample_ns;
     sampler->work.sideband_ns += most_records * costs->sideband_ns;
     sampler->work.switch_ns += most_switches * costs->sideband_ns;
     return sampler->work;

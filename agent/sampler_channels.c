@@ -143,6 +143,35 @@ static void add_output(struct sampler *sampler, struct channel *channel)
     g_array_append_val(sampler->outputs, output);
 }
 
+static void join_sets(struct sampler *sampler)
+{
+    const GArray *events = sampler->options.events;
+    unsigned calls = UINT_MAX;
+    for (unsigned leader = 0, end = 0; leader < events->len; leader = end) {
+        bool has_call = false;
+        for (; end == leader || (end < events->len && sampler->channels[end].is_member); end++)
+            has_call |= event_is_syscall(ARRAY_AT(struct event_spec, events, end));
+        calls = has_call ? MIN(calls, leader) : calls;
+        for (unsigned i = leader; i < end; i++)
+            sampler->channels[i].set = has_call ? calls : leader;
+    }
+    for (unsigned i = events->len; i < events->len + EXTRA_CHANNELS; i++)
+        sampler->channels[i].set = i;
+    sampler->extra[SIDEBAND].set = SAMPLER_SIDEBAND;
+}
+
+static void count_passes(struct sampler *sampler)
+{
+    struct channel *channel = sampler->channels;
+    ARRAY_FOREACH (const struct event_spec, event, sampler->options.events) {
+        g_autofree char *tracepoint = event_raw_tracepoint(event);
+        if (tracepoint && !(sampler->counts_calls && event_is_syscall(event)))
+            channel->passes = passes_open(tracepoint);
+        sampler->counts_calls |= event_is_syscall(event) && channel->passes;
+        channel++;
+    }
+}
+
 void sampler_make_channels(struct sampler *sampler)
 {
     const struct sampler_options *options = &sampler->options;
@@ -159,4 +188,7 @@ void sampler_make_channels(struct sampler *sampler)
     sampler->extra[MAJOR_FAULTS] = counter_channel(options, PERF_COUNT_SW_PAGE_FAULTS_MAJ);
     sampler->extra[MINOR_FAULTS] = counter_channel(options, PERF_COUNT_SW_PAGE_FAULTS_MIN);
     sampler->extra[SIDEBAND] = sideband_channel(options);
+    join_sets(sampler);
+    if (options->counts_passes)
+        count_passes(sampler);
 }

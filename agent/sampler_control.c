@@ -4,10 +4,10 @@
 
 #include <sys/ioctl.h>
 
+/* Each CPU's unfinished period is lost as a slice ends, so a slice must hold many. */
 enum {
-    /* Each CPU's unfinished period is lost as a slice ends. At this one, samples add little cost.
-     */
-    MAX_SLICED_PERIOD = 64,
+    SAMPLES_PER_SLICE = 32,
+    MAX_SLICED_PERIOD = 64, /* At this one, samples add little cost. */
 };
 
 static void control_channel(struct sampler *sampler, const struct channel *channel,
@@ -32,7 +32,7 @@ static void thin_channel(struct sampler *sampler, struct channel *channel,
     uint64_t period = asked->freq ? NS_PER_SECOND / asked->sample_freq : asked->sample_period;
     period *= factor;
     if (channel->is_sliced && event_has_hits(event))
-        period = MIN(period, MAX_SLICED_PERIOD);
+        period = MIN(period, MAX((uint64_t)channel->slice_hits / SAMPLES_PER_SLICE, 1));
     if (!attr->freq && attr->sample_period == period)
         return; /* Setting it starts the period anew, which loses the part that has passed. */
     const bool leaves_one = !attr->freq && attr->sample_period == 1;
@@ -70,48 +70,96 @@ uint64_t sampler_max_thinning(const struct sampler *sampler)
     return most;
 }
 
-/* Returns the leader. */
-static struct channel *mark_paused(struct sampler *sampler, unsigned event, bool is_paused)
+unsigned sampler_set_of(const struct sampler *sampler, unsigned event)
 {
-    struct channel *leader =
-        event == SAMPLER_SIDEBAND ? &sampler->extra[SIDEBAND] : &sampler->channels[event];
-    leader->is_paused = is_paused;
-    for (struct channel *next = leader + 1; next < sampler->extra && next->is_member; next++)
-        next->is_paused = is_paused;
-    return leader;
+    return sampler->channels[event].set;
 }
 
-void sampler_pause(struct sampler *sampler, unsigned event)
+static struct channel *end_of_channels(const struct sampler *sampler)
 {
-    /* Disabled first, so that all stop at once: closing a tracepoint waits for the other CPUs. */
-    control_channel(sampler, mark_paused(sampler, event, true), PERF_EVENT_IOC_DISABLE, NULL);
-    ARRAY_FOREACH (struct target, target, sampler->targets)
-        attachment_close_paused(target->attachment);
+    return sampler->extra + EXTRA_CHANNELS;
 }
 
-void sampler_set_sliced(struct sampler *sampler, unsigned event, bool is_sliced)
+static void mark_paused(struct sampler *sampler, unsigned set, bool is_paused)
 {
-    const GArray *events = sampler->options.events;
-    for (unsigned i = event; i == event || (i < events->len && sampler->channels[i].is_member);
-         i++) {
-        sampler->channels[i].is_sliced = is_sliced;
-        thin_channel(sampler, &sampler->channels[i], ARRAY_AT(struct event_spec, events, i),
-                     MAX(sampler->thinning, 1));
+    for (struct channel *channel = sampler->channels; channel < end_of_channels(sampler);
+         channel++) {
+        if (channel->set == set)
+            channel->is_paused = is_paused;
     }
 }
 
-bool sampler_resume(struct sampler *sampler, unsigned event, GError **error)
+static void control_leaders(struct sampler *sampler, unsigned set, unsigned long request)
 {
-    const struct channel *leader = mark_paused(sampler, event, false);
+    for (struct channel *channel = sampler->channels; channel < end_of_channels(sampler);
+         channel++) {
+        if (channel->set == set && !channel->is_member)
+            control_channel(sampler, channel, request, NULL);
+    }
+}
+
+static void close_channel(struct sampler *sampler, struct channel *channel)
+{
+    passes_enable(channel->passes, false);
+    struct hit_count count = { 0 };
+    ARRAY_FOREACH (struct target, target, sampler->targets)
+        attachment_close(target->attachment, channel, &count);
+    if (count.events == 0)
+        return;
+    const double hits =
+        MIN((double)count.hits / (double)count.events, SAMPLES_PER_SLICE * MAX_SLICED_PERIOD);
+    channel->slice_hits = channel->slice_hits > 0 ? (channel->slice_hits + hits) / 2 : hits;
+}
+
+void sampler_pause(struct sampler *sampler, unsigned set)
+{
+    mark_paused(sampler, set, true);
+    /* Disabled first, so that all stop at once: closing a tracepoint waits for the other CPUs. */
+    control_leaders(sampler, set, PERF_EVENT_IOC_DISABLE);
+    /* Backwards, so that the first system call counts the passes until the last has gone. */
+    for (size_t i = (size_t)(end_of_channels(sampler) - sampler->channels); i-- > 0;) {
+        if (sampler->channels[i].set == set)
+            close_channel(sampler, &sampler->channels[i]);
+    }
+}
+
+static void renew_periods(struct sampler *sampler, unsigned set)
+{
+    const GArray *events = sampler->options.events;
+    for (unsigned i = 0; i < events->len; i++) {
+        if (sampler->channels[i].set == set)
+            thin_channel(sampler, &sampler->channels[i], ARRAY_AT(struct event_spec, events, i),
+                         MAX(sampler->thinning, 1));
+    }
+}
+
+void sampler_set_sliced(struct sampler *sampler, unsigned set, bool is_sliced)
+{
+    for (struct channel *channel = sampler->channels; channel < sampler->extra; channel++) {
+        if (channel->set == set)
+            channel->is_sliced = is_sliced;
+    }
+    renew_periods(sampler, set);
+}
+
+bool sampler_resume(struct sampler *sampler, unsigned set, GError **error)
+{
+    mark_paused(sampler, set, false);
+    for (struct channel *channel = sampler->channels; channel < sampler->extra; channel++) {
+        if (channel->set == set)
+            passes_enable(channel->passes, true);
+    }
+    if (set != SAMPLER_SIDEBAND && sampler->channels[set].is_sliced)
+        renew_periods(sampler, set);
     ARRAY_FOREACH (struct target, target, sampler->targets) {
         if (!attachment_open_resumed(target->attachment, sampler->cpus, sampler->options.capture,
                                      error)) {
-            sampler_pause(sampler, event);
+            sampler_pause(sampler, set);
             return false;
         }
     }
     if (sampler->is_enabled)
-        control_channel(sampler, leader, PERF_EVENT_IOC_ENABLE, NULL);
+        control_leaders(sampler, set, PERF_EVENT_IOC_ENABLE);
     return true;
 }
 
@@ -119,18 +167,19 @@ void sampler_revive(struct sampler *sampler, const struct batch *batch)
 {
     if (sampler->options.pid) /* Its children's copies would go with the event. */
         return;
-    for (unsigned i = 0, leader = 0; i < sampler->options.events->len; i++) {
-        const struct channel *channel = &sampler->channels[i];
-        leader = channel->is_member ? leader : i;
-        if (channel->attr.type != PERF_TYPE_TRACEPOINT || channel->is_paused ||
-            ARRAY_AT(struct batch_event, batch->events, i)->throttles == 0)
+    for (unsigned i = 0; i < sampler->options.events->len; i++) {
+        struct channel *channel = &sampler->channels[i];
+        const bool was_throttled = channel->attr.type == PERF_TYPE_TRACEPOINT &&
+                                   ARRAY_AT(struct batch_event, batch->events, i)->throttles > 0;
+        if (channel->is_paused || !(was_throttled || channel->is_stopped))
             continue;
         g_autoptr(GError) error = NULL;
-        sampler_pause(sampler, leader);
-        if (!sampler_resume(sampler, leader, &error)) {
-            program_log("cannot restart %s after it was throttled: %s", channel->name,
+        sampler_pause(sampler, channel->set);
+        const bool is_running = sampler_resume(sampler, channel->set, &error);
+        if (!is_running && !channel->is_stopped)
+            program_log("cannot restart %s yet, after it was throttled: %s", channel->name,
                         error->message);
-            mark_paused(sampler, leader, false); /* A change of CPUs or cgroups then opens it. */
-        }
+        channel->is_stopped = !is_running;
+        mark_paused(sampler, channel->set, false);
     }
 }

@@ -116,6 +116,7 @@ static bool open_sampler(struct session *session, GError **error)
         .starts_at_exec = options->starts_at_exec,
         .cgroup_mount_point = cgroups_mount_point(session->cgroups),
         .counts_faults = !session->activity,
+        .counts_passes = options->request->budget > 0 && !options->request->is_idle,
         .capture = session->capture,
         .unwinder = session->unwinder,
     };
@@ -138,9 +139,17 @@ static bool open_activity(struct session *session, GError **error)
     const struct session_options *options = &session->options;
     if (options->request->is_idle)
         return true;
-    const struct activity_options wanted = { session->capture, options->request->syscalls,
-                                             options->pid };
+    const struct capture_request *request = options->request;
+    const struct activity_options wanted = { .capture = session->capture,
+                                             .syscalls = request->syscalls,
+                                             .counts_waits =
+                                                 request->off_cpu && request->budget > 0,
+                                             .pid = options->pid };
+    const uint64_t plain_ns = wanted.syscalls ? calibration_time_call() : 0;
     session->activity = activity_open(&wanted, wanted.syscalls ? error : NULL);
+    const uint64_t probed_ns = wanted.syscalls ? calibration_time_call() : 0;
+    if (probed_ns > plain_ns)
+        session->costs.probe_ns = (probed_ns - plain_ns + 1) / 2; /* As it begins, and returns. */
     if (session->activity || !wanted.syscalls)
         return true;
     g_prefix_error(error, "cannot count system calls: ");
@@ -169,10 +178,12 @@ static struct session *open_parts(const struct session_options *options, GError 
         .skip_idle = !has_tracepoint(session->events),
     });
     capture_set_machine(session->capture, HOST_IS_X86_64 ? "x86_64" : NULL);
+    session->costs = calibration_measure();
+    if (has_tracepoint(session->events) && !options->request->is_idle)
+        calibration_measure_tracepoints(&session->costs, options->request->budget > 0);
     /* In this order, so that the kernel's types and kallsyms are never both in memory. */
     if (!open_activity(session, error) || !open_sampler(session, error))
         return NULL;
-    session->costs = calibration_measure();
     session->run = ((uint64_t)g_random_int() << 32 | g_random_int()) >> 1;
     return g_steal_pointer(&session);
 }
@@ -272,6 +283,7 @@ static bool end_batch(struct session *session, bool is_final, GError **error)
         activity_read_interval(session->activity, is_final ? UINT64_MAX : session->flushed_ns);
     else if (session->proc_activity)
         proc_activity_read(session->proc_activity, session->flushed_ns);
+    budget_scale(session->budget, session->batch_start_ns, session->flushed_ns);
     AUTO(batch) batch = capture_take_batch(session->capture, session->wall_offset_ns);
     set_identity(session, batch);
     session->sequence++;

@@ -17,6 +17,7 @@ function(bpf_program symbol source)
 endfunction()
 
 bpf_program(activity_program activity.bpf.c)
+bpf_program(passes_program passes.bpf.c)
 bpf_program(symbols_program symbols.bpf.c)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     bpf_program(unwind_program unwind_x86_64.bpf.c)

@@ -17,9 +17,11 @@ enum {
 };
 
 struct task_state {
-    __u64 major_faults, minor_faults, run_ns; /* As last told. */
+    __u64 major_faults, minor_faults, run_ns, blocked_ns, queued_ns; /* As last told. */
     __u64 call_start_ns;
-    __u32 call_number, call_pauses, has_exited;
+    __u32 call_number, call_pauses;
+    __u8 has_exited;
+    __u8 has_run; /* Since the counting began. */
 };
 
 const volatile struct activity_settings settings;
@@ -78,11 +80,19 @@ static __always_inline struct task_state *make_state(struct task_struct *task)
     return bpf_task_storage_get(&tasks, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
 }
 
+/* Before the counting begins, the agent times the probes on its own calls. */
+static __always_inline int is_calibrating(const struct task_struct *task)
+{
+    return !control.start_ns && (__u32)task->tgid == settings.agent_pid;
+}
+
 /* NULL for a thread that does not count. */
 static __always_inline struct task_state *state_of(struct task_struct *task)
 {
     if (!settings.followed_pid || (__u32)task->tgid == settings.followed_pid)
         return make_state(task);
+    if ((__u32)task->tgid == settings.agent_pid)
+        return NULL;
     return bpf_task_storage_get(&tasks, task, NULL, 0); /* A descendant has it from birth. */
 }
 
@@ -117,6 +127,19 @@ static __always_inline void describe(struct activity_thread *thread, struct task
     bpf_probe_read_kernel(thread->comm, sizeof(thread->comm), task->comm);
 }
 
+/* A thread was blocked whenever it was neither running nor in a queue for a CPU. */
+static __always_inline void read_waits(struct activity_counts *counts, struct task_struct *task,
+                                       const struct task_state *told)
+{
+    const __u64 queued_ns =
+        bpf_core_field_exists(task->sched_info.run_delay) ? task->sched_info.run_delay : 0;
+    const __s64 blocked_ns = (__s64)(bpf_ktime_get_ns() - task->start_time -
+                                     task->se.sum_exec_runtime - queued_ns - told->blocked_ns);
+    counts->has_waits = 1;
+    counts->blocked_ns = blocked_ns > 0 ? blocked_ns : 0; /* Those two lag behind the clock. */
+    counts->queued_ns = queued_ns - told->queued_ns;
+}
+
 /* Whether anything has changed. */
 static __always_inline int read_counts(struct activity_counts *counts, struct task_struct *task,
                                        const struct task_state *told)
@@ -124,7 +147,9 @@ static __always_inline int read_counts(struct activity_counts *counts, struct ta
     counts->major_faults = task->maj_flt - told->major_faults;
     counts->minor_faults = task->min_flt - told->minor_faults;
     counts->run_ns = task->se.sum_exec_runtime - told->run_ns;
-    return counts->run_ns || counts->minor_faults || counts->major_faults;
+    if (settings.counts_waits && !task->exit_state && (counts->run_ns || told->has_run))
+        read_waits(counts, task, told);
+    return counts->run_ns || counts->minor_faults || counts->major_faults || counts->blocked_ns;
 }
 
 static __always_inline void mark_told(struct task_state *told, const struct activity_counts *counts)
@@ -132,6 +157,9 @@ static __always_inline void mark_told(struct task_state *told, const struct acti
     told->major_faults += counts->major_faults;
     told->minor_faults += counts->minor_faults;
     told->run_ns += counts->run_ns;
+    told->blocked_ns += counts->blocked_ns;
+    told->queued_ns += counts->queued_ns;
+    told->has_run = control.start_ns != 0;
 }
 
 /* Whether there was room. */
@@ -219,7 +247,7 @@ SEC("tp_btf/sys_enter")
 int on_call(__u64 *arguments)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    struct task_state *state = state_of(task);
+    struct task_state *state = is_calibrating(task) ? make_state(task) : state_of(task);
     if (!state)
         return 0;
     state->call_number =
@@ -262,7 +290,7 @@ int on_return(__u64 *arguments)
     struct task_struct *task = bpf_get_current_task_btf();
     struct task_state *state = bpf_task_storage_get(&tasks, task, NULL, 0);
     if (!state || state->call_start_ns == 0 || state->call_pauses != control.pauses ||
-        (__u32)task->tgid == settings.agent_pid)
+        ((__u32)task->tgid == settings.agent_pid && !is_calibrating(task)))
         return 0;
     const __u64 time_ns = bpf_ktime_get_ns() - state->call_start_ns;
     state->call_start_ns = 0;

@@ -11,6 +11,7 @@ enum {
 struct activity_settings {
     __u32 agent_pid;    /* Its own calls are left out. */
     __u32 followed_pid; /* Only it and what it starts count; 0 for all. */
+    __u32 counts_waits;
 };
 
 /* What the agent changes as it runs. */
@@ -31,6 +32,7 @@ struct activity_thread {
 struct activity_counts {
     struct activity_thread thread;
     __u64 major_faults, minor_faults, run_ns;
+    __u64 has_waits, blocked_ns, queued_ns;
 };
 
 /* The agent reads one epoch's entries while the kernel fills the other's. */

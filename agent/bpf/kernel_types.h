@@ -58,6 +58,10 @@ struct sched_entity {
     __u64 sum_exec_runtime;
 } RELOCATED;
 
+struct sched_info {
+    __u64 run_delay;
+} RELOCATED;
+
 struct thread_info {
     __u32 status; /* On x86 alone. */
 } RELOCATED;
@@ -67,6 +71,7 @@ struct task_struct {
     char comm[16];
     unsigned long maj_flt, min_flt;
     struct sched_entity se;
+    struct sched_info sched_info; /* With CONFIG_SCHED_INFO. */
     struct css_set *cgroups;
     unsigned int flags;
     int pid, tgid, exit_state;

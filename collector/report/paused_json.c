@@ -3,6 +3,9 @@
 #include "common/base/text.h"
 #include "common/profile/overhead.h"
 
+#define OFF_CPU_EFFECT                                                                             \
+    ", and waits that were not seen are under each thread's longest known one, or have no stack"
+
 static const struct {
     const char *name, *subject, *effect;
 } kinds[PAUSED_KINDS] = {
@@ -70,6 +73,6 @@ void paused_warn(const struct coverage *coverage, enum paused_kind kind,
                       "--budget or --sweep-budget to see more",
                       hosts, kinds[kind].subject ? kinds[kind].subject : paused->event,
                       100 * share_paused(coverage, paused), kinds[kind].effect,
-                      g_str_equal(paused->event, "off-cpu") ? ", and long waits are missed" : "");
+                      g_str_equal(paused->event, "off-cpu") ? OFF_CPU_EFFECT : "");
     }
 }

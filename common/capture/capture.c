@@ -55,6 +55,7 @@ struct capture *capture_new(const struct capture_options *options)
     capture->cgroups = options->cgroups ? options->cgroups : capture->own_cgroups;
     capture->sources = ARRAY_NEW(struct record_source);
     capture->sources_by_id = id_map_new();
+    capture->retired_ids = ARRAY_NEW(struct retired_id);
     capture->order =
         order_new(capture->is_replay ? REPLAY_ORDER_BYTES : ORDER_BYTES, capture_deliver, capture);
     capture->binaries = binaries_new(capture->proc_dir, options->files);
@@ -90,6 +91,7 @@ void capture_free(struct capture *capture)
     tasks_free(capture->tasks);
     binaries_free(capture->binaries);
     g_hash_table_unref(capture->sources_by_id);
+    g_array_unref(capture->retired_ids);
     ARRAY_FOREACH (struct record_source, source, capture->sources) {
         trace_format_free(source->trace_format);
         g_clear_pointer(&source->periods, g_array_unref);
@@ -182,9 +184,21 @@ void capture_add_id(struct capture *capture, uint32_t source, uint64_t id)
     id_map_set(capture->sources_by_id, id, source);
 }
 
-void capture_remove_id(struct capture *capture, uint64_t id)
+void capture_retire_id(struct capture *capture, uint64_t id, uint64_t now_ns)
 {
-    g_hash_table_remove(capture->sources_by_id, GSIZE_TO_POINTER(id));
+    g_array_append_vals(capture->retired_ids, &(struct retired_id){ id, now_ns }, 1);
+}
+
+static void forget_ids(struct capture *capture, uint64_t until_ns)
+{
+    unsigned count = 0;
+    ARRAY_FOREACH (const struct retired_id, retired, capture->retired_ids) {
+        if (retired->time_ns > until_ns)
+            break;
+        g_hash_table_remove(capture->sources_by_id, GSIZE_TO_POINTER(retired->id));
+        count++;
+    }
+    g_array_remove_range(capture->retired_ids, 0, count);
 }
 
 void capture_replay(struct capture *capture, uint32_t source, struct cursor record, bool is_lasting)
@@ -249,6 +263,7 @@ void capture_flush(struct capture *capture, uint64_t until_ns)
 {
     jit_maps_set_time(capture->jit_maps, capture->newest_ns);
     order_flush(capture->order, until_ns);
+    forget_ids(capture, until_ns);
     if (until_ns != UINT64_MAX) /* Time passes on a quiet host too. */
         capture_prune_if_due(capture, until_ns);
 }

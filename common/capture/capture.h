@@ -95,6 +95,9 @@ void capture_set_period(struct capture *capture, uint32_t source, uint64_t perio
 void capture_set_off_cpu(struct capture *capture, uint32_t source);
 /* Adds the time so far of the waits that are still open. Unless they end, the rest comes later. */
 void capture_count_waits(struct capture *capture, uint64_t now_ns, bool they_end);
+/* Adds time that the thread of this row was blocked unseen, under the stack most likely to fit. */
+void capture_add_unseen_wait(struct capture *capture, uint32_t event, uint32_t row,
+                             uint64_t length_ns, uint64_t now_ns);
 
 /* A thread that something other than a record tells of. */
 struct thread_sighting {
@@ -110,8 +113,8 @@ bool capture_knows_thread(const struct capture *capture, uint32_t pid, uint32_t 
 
 /* Says that a kernel id (PERF_EVENT_IOC_ID) is this source's. For CAPTURE_SOURCE_BY_ID. */
 void capture_add_id(struct capture *capture, uint32_t source, uint64_t id);
-/* For an event that is closed, once its records have all been pushed. */
-void capture_remove_id(struct capture *capture, uint64_t id);
+/* For an event that is closed. Its records are still taken until a flush reaches this time. */
+void capture_retire_id(struct capture *capture, uint64_t id, uint64_t now_ns);
 
 /* Takes one whole record, header included, at any alignment. What must wait is copied. */
 void capture_push(struct capture *capture, uint32_t source, const void *record, size_t size_bytes);

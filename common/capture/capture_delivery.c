@@ -141,6 +141,13 @@ static void add_sample(struct capture *capture, struct record_source *source, st
     source->counts[PERF_RECORD_SAMPLE]++;
 }
 
+static void append_wait(struct capture *capture, const struct sample *sample)
+{
+    note_if_late(capture, sample);
+    g_array_append_vals(capture->batch->samples, sample, 1);
+    batch_count_records(capture->batch, record_type_name(PERF_RECORD_SAMPLE), sample->event, 1);
+}
+
 static void add_wait(void *context, const struct record *beginning, struct sample sample)
 {
     struct capture *capture = context;
@@ -148,11 +155,8 @@ static void add_wait(void *context, const struct record *beginning, struct sampl
     record.time_ns = sample.time_ns;
     sample.thread = attribution_row(capture->attribution, capture->batch,
                                     tasks_thread(capture->tasks, &record), &record);
-    if (sample.thread == ID_NONE)
-        return;
-    note_if_late(capture, &sample);
-    g_array_append_val(capture->batch->samples, sample);
-    batch_count_records(capture->batch, record_type_name(PERF_RECORD_SAMPLE), sample.event, 1);
+    if (sample.thread != ID_NONE)
+        append_wait(capture, &sample);
 }
 
 static struct loss loss_of(struct capture *capture, const struct record *record, bool is_summary)
@@ -269,4 +273,19 @@ void capture_deliver(void *context, const struct order_item *item)
 void capture_count_waits(struct capture *capture, uint64_t now_ns, bool they_end)
 {
     waits_count_all(capture->waits, now_ns, they_end, add_wait, capture);
+}
+
+void capture_add_unseen_wait(struct capture *capture, uint32_t event, uint32_t row,
+                             uint64_t length_ns, uint64_t now_ns)
+{
+    const struct batch_thread *thread = batch_thread_at(capture->batch, row);
+    const struct sample sample = { .time_ns = now_ns,
+                                   .period = length_ns,
+                                   .count = 1,
+                                   .event = event,
+                                   .thread = row,
+                                   .stack =
+                                       waits_likely_stack(capture->waits, thread->pid, thread->tid),
+                                   .cpu = CPU_UNKNOWN };
+    append_wait(capture, &sample);
 }

@@ -33,12 +33,17 @@ struct exec_facts {
     char *cgroup;
 };
 
+struct retired_id {
+    uint64_t id, time_ns;
+};
+
 struct capture {
     char *proc_dir;
     bool skip_idle, is_replay, is_swapped, is_doubtful;
     struct cgroups *cgroups, *own_cgroups;
     GArray *sources; /* struct record_source */
     GHashTable *sources_by_id;
+    GArray *retired_ids; /* struct retired_id, oldest first. */
 
     struct order *order;
     struct binaries *binaries;

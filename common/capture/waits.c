@@ -2,6 +2,9 @@
 
 enum {
     MAX_WAITS = 1 << 16, /* Past so many blocked threads, further waits are not followed. */
+    MAX_REMEMBERED = 1 << 13,
+    MIN_REMEMBERED_NS = 1000000,
+    AGE_PER_LENGTH = 1000, /* A wait stays the longest for so many times its length. */
 };
 
 struct wait {
@@ -11,20 +14,24 @@ struct wait {
 };
 
 struct waits {
-    GHashTable *by_tid; /* struct wait */
+    GHashTable *by_tid;  /* struct wait */
+    GHashTable *longest; /* The same, of waits that have been counted. */
 };
 
 struct waits *waits_new(void)
 {
     struct waits *waits = g_new0(struct waits, 1);
     waits->by_tid = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    waits->longest = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     return waits;
 }
 
 void waits_free(struct waits *waits)
 {
-    if (waits)
-        g_hash_table_unref(waits->by_tid);
+    if (!waits)
+        return;
+    g_hash_table_unref(waits->by_tid);
+    g_hash_table_unref(waits->longest);
     g_free(waits);
 }
 
@@ -39,9 +46,31 @@ void waits_begin(struct waits *waits, const struct record *record, const struct 
                         g_memdup2(&wait, sizeof(wait)));
 }
 
-static void end_wait(const struct wait *wait, uint32_t tid, uint64_t end_ns, wait_sink *sink,
-                     void *context)
+static void remember(struct waits *waits, uint32_t tid, struct wait wait, uint64_t end_ns)
 {
+    wait.sample.period = end_ns - MIN(end_ns, wait.sample.time_ns);
+    wait.sample.time_ns = end_ns;
+    if (wait.sample.period < MIN_REMEMBERED_NS)
+        return;
+    const struct wait *old = g_hash_table_lookup(waits->longest, GUINT_TO_POINTER(tid));
+    if (old && old->pid == wait.pid &&
+        old->sample.period > wait.sample.period + (end_ns - old->sample.time_ns) / AGE_PER_LENGTH)
+        return;
+    if (!old && g_hash_table_size(waits->longest) >= MAX_REMEMBERED) /* Most will have exited. */
+        g_hash_table_remove_all(waits->longest);
+    g_hash_table_insert(waits->longest, GUINT_TO_POINTER(tid), g_memdup2(&wait, sizeof(wait)));
+}
+
+uint32_t waits_likely_stack(const struct waits *waits, uint32_t pid, uint32_t tid)
+{
+    const struct wait *wait = g_hash_table_lookup(waits->longest, GUINT_TO_POINTER(tid));
+    return wait && wait->pid == pid ? wait->sample.stack : STACK_ROOT_UNKNOWN;
+}
+
+static void end_wait(struct waits *waits, const struct wait *wait, uint32_t tid, uint64_t end_ns,
+                     wait_sink *sink, void *context)
+{
+    remember(waits, tid, *wait, end_ns);
     struct sample sample = wait->sample;
     sample.period *= end_ns - MIN(end_ns, sample.time_ns);
     sample.time_ns = end_ns;
@@ -60,7 +89,7 @@ void waits_follow(struct waits *waits, const struct record *record, wait_sink *s
         return;
     const struct wait *wait = is_out ? NULL : g_hash_table_lookup(waits->by_tid, tid);
     if (wait)
-        end_wait(wait, record->tid, record->time_ns, sink, context);
+        end_wait(waits, wait, record->tid, record->time_ns, sink, context);
     g_hash_table_remove(waits->by_tid, tid); /* One that was preempted did not block. */
 }
 
@@ -73,7 +102,7 @@ void waits_count_all(struct waits *waits, uint64_t now_ns, bool they_end, wait_s
         struct wait *wait = value;
         if (wait->sample.time_ns >= now_ns)
             continue;
-        end_wait(wait, GPOINTER_TO_UINT(tid), now_ns, sink, context);
+        end_wait(waits, wait, GPOINTER_TO_UINT(tid), now_ns, sink, context);
         wait->sample.time_ns = now_ns;
     }
     if (they_end)
@@ -82,7 +111,8 @@ void waits_count_all(struct waits *waits, uint64_t now_ns, bool they_end, wait_s
 
 void waits_move_stacks(struct waits *waits, const struct stack_table *from, struct stack_table *to)
 {
-    g_autoptr(GList) open = g_hash_table_get_values(waits->by_tid);
+    g_autoptr(GList) open = g_list_concat(g_hash_table_get_values(waits->by_tid),
+                                          g_hash_table_get_values(waits->longest));
     g_autoptr(GArray) stacks = ARRAY_NEW(uint32_t);
     for (const GList *link = open; link; link = link->next)
         g_array_append_val(stacks, ((struct wait *)link->data)->sample.stack);

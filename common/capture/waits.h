@@ -25,5 +25,8 @@ void waits_follow(struct waits *waits, const struct record *record, wait_sink *s
 void waits_count_all(struct waits *waits, uint64_t now_ns, bool they_end, wait_sink *sink,
                      void *context);
 
-/* Copies the stacks of the open waits to another table. */
+/* Where the thread has lately waited longest, as far as was seen; or an empty stack. */
+uint32_t waits_likely_stack(const struct waits *waits, uint32_t pid, uint32_t tid);
+
+/* Copies the stacks of the open and the remembered waits to another table. */
 void waits_move_stacks(struct waits *waits, const struct stack_table *from, struct stack_table *to);

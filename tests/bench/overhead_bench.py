@@ -86,7 +86,7 @@ def storm(bench, name, options, unbounded):
     """A loop's speed varies by more than 1%, so the cost is what it loses while the source is on,
     times the share of the time that it is on, plus the agent's CPU time."""
     taken, estimate = taken_from_reads(bench, unbounded)
-    bench.recorded(["--budget", "1%", "--interval", "5s", "--duration", "41s", *options],
+    bench.recorded(["--budget", "1%", "--interval", "5s", "--duration", "26s", *options],
                    READS, 10 ** 12)
     settled = wire.read_recording(bench.recording)[-5:-1]
     elapsed_ns = settled[-1]["header"]["end_ns"] - settled[0]["header"]["start_ns"]
@@ -102,8 +102,28 @@ def storm(bench, name, options, unbounded):
 
 def storms(bench):
     tracepoint = ["-e", "syscalls:sys_enter_pread64"]
-    return (storm(bench, "a tracepoint", tracepoint, [*tracepoint, "-c", 10000])
+    other = ["-e", "syscalls:sys_enter_getsid"]
+    roomy = ["--budget", "100%"]  # With a budget, passes are counted, which has its own cost.
+    return (storm(bench, "a tracepoint", tracepoint, [*tracepoint, "-c", 10000, *roomy])
+            + storm(bench, "another call's tracepoint", other, [*other, *roomy])
             + storm(bench, "--syscalls", ["--syscalls"], ["--syscalls"]))
+
+
+def totals(bench):
+    """Scaled totals beside the calls made, for loads of about 20 s that are mostly paused."""
+    reads = round(20e9 / bench.alone(READS, 1_000_000))
+    loads = [("a loop of reads", "pread64", reads, [READS, reads]),
+             ("300 calls each ms", "getsid", 6_000_000, [paths.WORKLOAD, "steady", 20000]),
+             ("10,000 calls, then a sleep of 5 ms", "getsid", 30_000_000,
+              [paths.WORKLOAD, *["getsid", 10000, "sleep", 5] * 3000])]
+    rows = []
+    for name, call, made, command in loads:
+        ratios = []
+        for _ in range(3):
+            bench.recorded(["--budget", "1%", "-e", f"syscalls:sys_enter_{call}"], *command)
+            ratios.append(bench.ask("query", "--sort", "host")["events"][0]["period"] / made)
+        rows.append((name, *(f"{ratio:.2f}" for ratio in sorted(ratios))))
+    print_table(("total / calls made", "least", "median", "most"), rows)
 
 
 def system_calls(bench):
@@ -124,6 +144,7 @@ def main():
     try:
         with tempfile.TemporaryDirectory(prefix="fleetprof-bench-") as name:
             bench = Bench(Path(name), cgroup)
+            totals(bench)
             return judge(estimates(bench) + governed(bench) + storms(bench) + system_calls(bench))
     finally:
         cgroup.remove()

@@ -23,7 +23,11 @@ def share_of_a_cpu(batches, kinds=("sampling_ns", "sideband_ns", "probe_ns")):
     spent_ns = sum(batch["stats"]["agent_cpu_ns"] for batch in batches)
     spent_ns += sum(max(wire.column(batch, "cpu_costs", kind))
                     for batch in batches for kind in kinds)
-    return spent_ns / (batches[-1]["header"]["end_ns"] - batches[0]["header"]["start_ns"])
+    return spent_ns / 1e9 / seconds_of(batches)
+
+
+def seconds_of(batches):
+    return (batches[-1]["header"]["end_ns"] - batches[0]["header"]["start_ns"]) / 1e9
 
 
 def after(batches, seconds):
@@ -38,23 +42,26 @@ def paused(document):
 
 @pytest.mark.parametrize("walk", ["ebpf", "fp"])
 def test_a_thinned_clock_still_sums_to_the_cpu_time(cli, cgroup, tmp_path, walk):
-    batches, period_ns = record(cli, cgroup, tmp_path, "-F", 20000, "--budget", "2%", "--interval",
+    batches, period_ns = record(cli, cgroup, tmp_path, "-F", 20000, "--budget", "1%", "--interval",
                                 "1s", "--call-graph", walk, command=[paths.WORKLOAD, "alpha", 3000])
 
     assert period_ns / 1000 == pytest.approx(cgroup.cpu_time_us(), rel=0.15)
     assert thinning(batches[-1]) > 1  # By how much depends on what a sample costs here.
     assert sum(batch.get("samples", {}).get("rows", 0) for batch in batches) < 3 * 20000 / 2
-    assert batches[-1]["header"]["budget_ppm"] == 20000
+    assert batches[-1]["header"]["budget_ppm"] == 10000
 
 
-def test_a_hot_tracepoint_is_thinned_and_its_total_stays_right(cli, cgroup, tmp_path):
-    batches, period = record(cli, cgroup, tmp_path, "-e", "syscalls:sys_enter_getsid", "--budget",
-                             "1%", "--no-raw-samples", "-m", "32M",
-                             command=[paths.WORKLOAD, *["getsid", 10000, "sleep", 5] * 200])
+@pytest.mark.unsanitized
+def test_a_hot_event_is_thinned_and_its_total_stays_right(cli, cgroup, tmp_path):
+    """Its hits alone are within the budget, so it is never paused."""
+    batches, period = record(cli, cgroup, tmp_path, "-e", "minor-faults", "-c", 1, "--budget", "1%",
+                             "--call-graph", "dwarf", "-m", "32M",
+                             command=[paths.WORKLOAD, *["minor", 50, "sleep", 5] * 1200])
 
-    assert thinning(batches[-1]) > 5
+    assert thinning(batches[-1]) > 1
+    assert "minor-faults" not in paused(cli.json("query", "-i", tmp_path / "governed.fprof"))
     lost = sum(batch["stats"].get("lost_records", 0) for batch in batches)
-    assert period + lost == pytest.approx(2_000_000, rel=0.03)
+    assert period + lost == pytest.approx(60_000, rel=0.03)
 
 
 def test_a_backlog_is_thinned_for_once_and_keeps_its_period(cli, cgroup, tmp_path):
@@ -70,22 +77,43 @@ def test_a_backlog_is_thinned_for_once_and_keeps_its_period(cli, cgroup, tmp_pat
 
 @pytest.mark.unsanitized
 @pytest.mark.alone
-def test_a_lasting_storm_of_hits_is_thinned_and_then_paused_and_its_total_stays_right(
-        cli, cgroup, tmp_path):
+def test_a_storm_of_hits_is_paused_and_its_total_stays_right(cli, cgroup, tmp_path):
     batches, period = record(cli, cgroup, tmp_path, "-e", "syscalls:sys_enter_getsid", "--budget",
                              "1%", "--interval", "1s", "-m", "32M",
-                             command=[paths.WORKLOAD, "steady", 24000])
+                             command=[paths.WORKLOAD, "steady", 15000])
 
-    early = after(batches, 1.9)[:6]
-    # Credit saved before then may be spent, and adds under a third.
-    assert share_of_a_cpu(early, ["sampling_ns"]) < 0.01 * 4 / 3 < share_of_a_cpu(early)
-    hits = sum(sum(wire.column(batch, "cpu_costs", "probe_count")) for batch in early)
-    assert hits == pytest.approx(6 * 300_000, rel=0.05)
-    assert share_of_a_cpu(after(batches, 13.9)) < 0.01
+    # Ten seconds' budget may go at once, and as much again before that is seen.
+    assert share_of_a_cpu(batches) * seconds_of(batches) < 0.01 * (seconds_of(batches) + 20)
+    assert share_of_a_cpu(after(batches, 1.9)) < 0.01
     assert max(batch["stats"]["agent_memory_bytes"] for batch in batches) < 100 << 20
-    assert period == pytest.approx(24 * 300_000, rel=0.15)  # Left unscaled, it would be half.
+    assert period == pytest.approx(15 * 300_000, rel=0.15)
     document = cli.json("query", "-i", tmp_path / "governed.fprof")
-    assert 0.3 < paused(document)["syscalls:sys_enter_getsid"] < 0.6
+    assert paused(document)["syscalls:sys_enter_getsid"] > 0.6
+
+
+@pytest.mark.unsanitized
+@pytest.mark.alone
+def test_system_calls_outside_the_scope_pause_every_system_calls_tracepoint(
+        cli, cgroup, tmp_path, start_workload):
+    """They hit neither event, but take the slow path while either is open."""
+    start_workload("forever", "getppid", 100000)
+    events = ["syscalls:sys_enter_getsid", "syscalls:sys_exit_getpgid"]
+    batches, _ = record(cli, cgroup, tmp_path, "-e", ",".join(events), "-e", "cpu-clock",
+                        "--budget", "1%", "--interval", "1s",
+                        command=[paths.WORKLOAD, "alpha", 100, "sleep", 3000])
+
+    shares = paused(cli.json("query", "-i", tmp_path / "governed.fprof"))
+    assert shares.keys() == set(events) and min(shares.values()) > 0.6
+    assert sum(sum(wire.column(batch, "cpu_costs", "probe_count")) for batch in batches) > 100000
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("budget", ["off", "100%"])
+def test_each_hit_of_a_tracepoint_is_priced_once(cli, cgroup, tmp_path, budget):
+    batches, _ = record(cli, cgroup, tmp_path, "-e", "syscalls:sys_enter_getsid", "-c", 1000,
+                        "--budget", budget, command=[paths.WORKLOAD, "getsid", 500000])
+    hits = sum(sum(wire.column(batch, "cpu_costs", "probe_count")) for batch in batches)
+    assert hits == pytest.approx(500000, rel=0.1)
 
 
 def test_a_throttled_tracepoint_runs_again_in_the_next_interval(cli, cgroup, tmp_path):
@@ -129,9 +157,25 @@ def test_a_storm_of_switches_is_followed_for_part_of_the_time(cli, cgroup, tmp_p
 
     assert share_of_a_cpu(after(batches, 1.9)) < 0.01
     # The one thread waits whenever it does not run. A wait left open at a pause would add to that.
-    assert 0.5 < waited_ns / (10e9 - 1000 * cgroup.cpu_time_us()) < 1.3
+    assert 0.7 < waited_ns / (10e9 - 1000 * cgroup.cpu_time_us()) < 1.05
     document = cli.json("query", "-i", tmp_path / "governed.fprof", "--event", "off-cpu")
     assert paused(document)["off-cpu"] > 0.5
+
+
+@pytest.mark.unsanitized
+@pytest.mark.alone
+def test_long_waits_keep_their_time_and_stack_in_a_storm_of_switches(cli, cgroup, tmp_path):
+    sleeper = tmp_path / "sleeper"
+    sleeper.symlink_to(paths.WORKLOAD)
+    script = (f"(sleep 0.5; exec timeout 4.5 {paths.WORKLOAD} forever naps 1000) & "
+              f"exec {sleeper} {'alpha 30 sleep 70 ' * 50}")
+    record(cli, cgroup, tmp_path, "--off-cpu", "--budget", "0.5%", "--interval", "1s",
+           command=["sh", "-c", script])
+
+    path = tmp_path / "governed.fprof"
+    assert paused(cli.json("query", "-i", path, "--event", "off-cpu"))["off-cpu"] > 0.4
+    rows = cli.rows("sym", "-i", path, "--event", "off-cpu", "--comm", "sleeper", "--children")
+    assert rows["sleep_ms"]["children_period"] == pytest.approx(3.5e9, rel=0.1)
 
 
 @pytest.mark.unsanitized

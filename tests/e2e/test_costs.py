@@ -94,7 +94,7 @@ def test_an_answer_says_what_was_paused_and_for_how_much_of_the_time(ask):
         {"kind": "syscalls", "event": None} | both, {"kind": "exits", "event": None} | both]
     names, waits = document["warnings"]
     assert "web3 paused fork, exec and mmap records for 10.0%" in names
-    assert "web1, web2 paused off-cpu for 75.0%" in waits and "long waits are missed" in waits
+    assert "web1, web2 paused off-cpu for 75.0%" in waits and "waits that were not seen" in waits
 
     calls, exits = answer(run, "summary", "--host", "web1")["warnings"]
     assert "web1 paused --syscalls for 90.0%" in calls and "brief threads" in exits

@@ -131,7 +131,7 @@ def test_first_samples_on_the_system_stack_reach_their_goroutine(output, tmp_pat
     ("bare 100", "bare_assembly", from_main("framed_by_rbp;repeat;bare_assembly")),
     ("coroutine 0", "count", f"libc;coroutine;{SPIN}"),
     ("signal 0", "count", from_main("interrupted;trap;libc;handler", SPIN)),
-    ("call stub", STUB, from_main("repeat;call_stub", STUB)),
+    ("ms 2000 call stub", STUB, from_main("repeat;call_stub", STUB)),
     ("call vdso", "call_vdso;libc;vdso", from_main("repeat;call_vdso;libc;vdso")),
     ("thread 0", "count", f"libc;outlive_main;{SPIN}"),
 ], ids=["deep", "realigned", "scratch", "no-cfi", "coroutine", "signal", "plt", "vdso",

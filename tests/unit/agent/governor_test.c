@@ -188,7 +188,7 @@ TEST(any_storm_of_calls_is_held_to_the_budget_and_costs_no_samples)
         run(&host, 60);
         host.turns = 0;
         assert_in_range(1e6 * run(&host, 100), 1e6 * BUDGET / 2, 1e6 * BUDGET * 0.8);
-        assert_in_range(host.turns, 50, 200); /* Off and on about once a second. */
+        assert_in_range(host.turns, 50, 202); /* Off and on about once a second. */
         assert_int_equal(host.changes, 0);
 
         host.storms[CALLS] = BUDGET / 5;

@@ -38,7 +38,7 @@ static double estimate_bursts(uint64_t burst_ticks, uint64_t every_ticks)
         if ((tick + 1) % BATCH_TICKS != 0)
             continue;
         ARRAY_FOREACH (const uint64_t, time_ns, seen)
-            estimate += pauses_weight(pauses, *time_ns);
+            estimate += pauses_run_at(pauses, *time_ns).weight;
         g_array_set_size(seen, 0);
         recorded_ns += pauses_within_ns(pauses, end_ns - BATCH_TICKS * NS_PER_MS, end_ns);
         pauses_forget(pauses, end_ns);

@@ -1,0 +1,108 @@
+/*
+ * Tracing slows a thread, so a slice holds less of its work than as long a time in a pause. A loop
+ * that never rests loses all the time that tracing takes, and a load that mostly rests catches up.
+ * So the work lost on a CPU is taken to be the share that tracing took, times the share without
+ * rest.
+ */
+#include "agent/slices.h"
+
+#include "agent/pauses.h"
+#include "common/base/clock.h"
+
+#include <math.h>
+
+#define MIN_BREAK_NS (250 * NS_PER_US) /* Less is an interrupt, or the agent's own turn. */
+#define MAX_SLOWED_SHARE 0.75          /* The costs are estimates. */
+
+enum {
+    GAPS_PER_BREAK = 4,
+};
+
+static void scale(struct sample *sample, double weight)
+{
+    sample->period = (uint64_t)fmin(round((double)sample->period * weight), 0x1p62);
+}
+
+static int compare_gaps(const void *a, const void *b)
+{
+    const uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+    return (left > right) - (left < right);
+}
+
+static uint64_t shortest_break_ns(struct sample **samples, unsigned count)
+{
+    g_autofree uint64_t *gaps_ns = g_new0(uint64_t, count);
+    for (unsigned i = 1; i < count; i++)
+        gaps_ns[i] = samples[i]->time_ns - samples[i - 1]->time_ns;
+    qsort(gaps_ns, count, sizeof(*gaps_ns), compare_gaps);
+    return MAX(GAPS_PER_BREAK * gaps_ns[count / 2], MIN_BREAK_NS);
+}
+
+static double share_without_rest(struct sample **samples, unsigned count, struct run run)
+{
+    const uint64_t break_ns = shortest_break_ns(samples, count);
+    uint64_t rest_ns = 0, before_ns = run.from_ns;
+    for (unsigned i = 0; i <= count; i++) {
+        const uint64_t time_ns =
+            CLAMP(i < count ? samples[i]->time_ns : run.until_ns, before_ns, run.until_ns);
+        rest_ns += time_ns - before_ns > break_ns ? time_ns - before_ns : 0;
+        before_ns = time_ns;
+    }
+    return 1 - (double)rest_ns / (double)(run.until_ns - run.from_ns);
+}
+
+/* Those of one slice on one CPU. */
+static void scale_cpu(struct sample **samples, unsigned count, const struct sliced_event *events,
+                      struct run run)
+{
+    double cost_ns = 0, lost_share = 0;
+    for (unsigned i = 0; i < count; i++) {
+        const struct sliced_event *event = &events[samples[i]->event];
+        cost_ns += event->sample_ns + event->hit_ns * (double)samples[i]->period;
+    }
+    if (run.until_ns > run.from_ns)
+        lost_share = fmin(cost_ns / (double)(run.until_ns - run.from_ns), MAX_SLOWED_SHARE) *
+                     share_without_rest(samples, count, run);
+    for (unsigned i = 0; i < count; i++)
+        scale(samples[i], 1 + (run.weight - 1) / (1 - lost_share));
+}
+
+static int compare_cpus_and_times(const void *a, const void *b)
+{
+    const struct sample *left = *(struct sample *const *)a, *right = *(struct sample *const *)b;
+    if (left->cpu != right->cpu)
+        return left->cpu < right->cpu ? -1 : 1;
+    return (left->time_ns > right->time_ns) - (left->time_ns < right->time_ns);
+}
+
+static void scale_slice(GPtrArray *slice, const struct sliced_event *events, struct run run)
+{
+    g_ptr_array_sort(slice, compare_cpus_and_times);
+    struct sample **samples = (struct sample **)slice->pdata;
+    for (unsigned first = 0, next = 0; first < slice->len; first = next) {
+        while (next < slice->len && samples[next]->cpu == samples[first]->cpu)
+            next++;
+        scale_cpu(samples + first, next - first, events, run);
+    }
+    g_ptr_array_set_size(slice, 0);
+}
+
+void slices_scale(struct batch *batch, const struct sliced_event *events, const GArray *pauses,
+                  uint64_t start_ns, uint64_t end_ns)
+{
+    g_autoptr(GPtrArray) slice = g_ptr_array_new();
+    struct run run = { .weight = 1 };
+    ARRAY_FOREACH (struct sample, sample, batch->samples) {
+        if (!events[sample->event].is_included)
+            continue;
+        struct run own = pauses_run_at(pauses, sample->time_ns);
+        own.from_ns = MAX(own.from_ns, start_ns);
+        own.until_ns = MIN(own.until_ns, end_ns);
+        if (own.from_ns != run.from_ns || own.until_ns != run.until_ns)
+            scale_slice(slice, events, run);
+        run = own;
+        if (run.weight > 1)
+            g_ptr_array_add(slice, sample);
+    }
+    scale_slice(slice, events, run);
+}

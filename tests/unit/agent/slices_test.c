@@ -1,0 +1,77 @@
+#include "tests/unit/unit.h"
+
+#include "agent/pauses.h"
+#include "agent/slices.h"
+#include "common/base/clock.h"
+
+#define CYCLE_NS NS_PER_SECOND
+#define FROM_NS (400 * NS_PER_MS)
+#define SLICE_NS (10 * NS_PER_MS)
+
+enum {
+    PERIOD = 64,
+    HIT_NS = 150,
+    WORK_NS = 100, /* Between two hits. */
+    SAMPLE_GAP_NS = PERIOD * (HIT_NS + WORK_NS),
+};
+
+static void add_samples(struct batch *batch, uint32_t event, uint64_t from_ns, uint64_t count)
+{
+    for (uint64_t i = 1; i <= count; i++) {
+        const struct sample sample = { .time_ns = from_ns + i * SAMPLE_GAP_NS,
+                                       .period = PERIOD,
+                                       .event = event };
+        g_array_append_val(batch->samples, sample);
+    }
+}
+
+/* Scales event 0 for a cycle with one slice, and returns the sum of all periods. */
+static double scaled_total(struct batch *batch)
+{
+    g_autoptr(GArray) pauses = ARRAY_NEW(struct pause);
+    pauses_begin(pauses, 0);
+    pauses_end(pauses, FROM_NS, CYCLE_NS, SLICE_NS);
+    pauses_begin(pauses, FROM_NS + SLICE_NS);
+    const struct sliced_event events[] = { { .is_included = true, .hit_ns = HIT_NS }, { 0 } };
+    slices_scale(batch, events, pauses, 0, CYCLE_NS);
+    double total = 0;
+    ARRAY_FOREACH (const struct sample, sample, batch->samples)
+        total += (double)sample->period;
+    return total;
+}
+
+TEST(a_loop_that_tracing_slows_counts_at_its_speed_in_the_pauses)
+{
+    AUTO(batch) batch = batch_new(NULL);
+    add_samples(batch, 0, FROM_NS, SLICE_NS / SAMPLE_GAP_NS);
+    const double truth =
+        (double)SLICE_NS / (HIT_NS + WORK_NS) + (double)(CYCLE_NS - SLICE_NS) / WORK_NS;
+    assert_float_equal(scaled_total(batch) / truth, 1, 0.01);
+}
+
+TEST(a_load_that_mostly_rests_counts_at_its_speed_in_the_slice)
+{
+    AUTO(batch) batch = batch_new(NULL);
+    for (uint64_t ms = 0; ms < SLICE_NS / NS_PER_MS; ms++)
+        add_samples(batch, 0, FROM_NS + ms * NS_PER_MS, 10);
+    assert_float_equal(scaled_total(batch) / (1000 * 10 * PERIOD), 1, 0.02);
+}
+
+TEST(other_events_and_hits_from_the_edge_of_a_pause_count_once)
+{
+    AUTO(batch) batch = batch_new(NULL);
+    add_samples(batch, 0, FROM_NS - NS_PER_MS, 5);
+    add_samples(batch, 1, FROM_NS, 5);
+    add_samples(batch, 0, FROM_NS + SLICE_NS, 5);
+    assert_int_equal(scaled_total(batch), 15 * PERIOD);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_loop_that_tracing_slows_counts_at_its_speed_in_the_pauses),
+        cmocka_unit_test(a_load_that_mostly_rests_counts_at_its_speed_in_the_slice),
+        cmocka_unit_test(other_events_and_hits_from_the_edge_of_a_pause_count_once),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
