@@ -87,10 +87,17 @@ static bool is_full(const struct activity *activity)
     return capture_open_batch(activity->options.capture)->threads->len >= MAX_THREAD_ROWS;
 }
 
-static uint32_t shared_row(struct activity *activity, uint64_t cgroup_id, uint64_t time_ns)
+/* A cgroup that was gone before it was seen counts under its parent. */
+static uint32_t shared_row(struct activity *activity, const struct activity_thread *thread)
 {
-    const struct activity_thread others = { cgroup_id, time_ns, PID_UNKNOWN, PID_UNKNOWN,
-                                            COMM_OTHERS };
+    const bool is_known = capture_knows_cgroup(activity->options.capture, thread->cgroup_id);
+    const struct activity_thread others = {
+        .cgroup_id = is_known ? thread->cgroup_id : thread->parent_cgroup_id,
+        .time_ns = thread->time_ns,
+        .pid = PID_UNKNOWN,
+        .tid = PID_UNKNOWN,
+        .comm = COMM_OTHERS,
+    };
     uint32_t row = id_map_get(activity->rows, thread_id(&others));
     if (row == ID_NONE && (row = thread_row(activity, &others)) != ID_NONE)
         id_map_set(activity->rows, thread_id(&others), row);
@@ -104,7 +111,7 @@ static uint32_t choose_row(struct activity *activity, const struct activity_thre
     bool is_stranger = has_exited && activity->pools_strangers &&
                        !capture_knows_thread(activity->options.capture, thread->pid, thread->tid);
     if (is_stranger || is_full(activity))
-        return shared_row(activity, thread->cgroup_id, thread->time_ns);
+        return shared_row(activity, thread);
     const uint32_t row = thread_row(activity, thread);
     if (row != ID_NONE)
         id_map_set(activity->rows, thread_id(thread), row);
@@ -139,9 +146,10 @@ static void add_counts(struct activity *activity, const struct activity_counts *
                        bool has_exited)
 {
     const uint32_t row = choose_row(activity, &counts->thread, has_exited);
-    add_to_row(
-        activity, row,
-        (struct activity_pool){ counts->major_faults, counts->minor_faults, counts->run_ns });
+    add_to_row(activity, row,
+               (struct activity_pool){ .major_faults = counts->major_faults,
+                                       .minor_faults = counts->minor_faults,
+                                       .run_ns = counts->run_ns });
     const struct batch *batch = capture_open_batch(activity->options.capture);
     if (counts->has_waits && row != ID_NONE && batch_thread_at(batch, row)->tid != PID_UNKNOWN)
         add_blocked(activity, row, counts);
@@ -281,8 +289,13 @@ static void read_pools(struct activity *activity, uint32_t epoch, bool is_baseli
     const uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
     ARRAY_FOREACH (const struct activity_pool_key, taken, keys) {
         struct activity_pool pool;
-        if (bpf_map_lookup_and_delete_elem(fd, taken, &pool) == 0 && !is_baseline)
-            add_to_row(activity, shared_row(activity, taken->cgroup_id, now_ns), pool);
+        if (bpf_map_lookup_and_delete_elem(fd, taken, &pool) != 0 || is_baseline ||
+            pool.run_ns == 0)
+            continue;
+        const struct activity_thread any = { .cgroup_id = taken->cgroup_id,
+                                             .parent_cgroup_id = pool.parent_cgroup_id,
+                                             .time_ns = now_ns };
+        add_to_row(activity, shared_row(activity, &any), pool);
     }
 }
 

@@ -58,7 +58,7 @@ void activity_read_exits(struct activity *activity, uint64_t flushed_ns);
  */
 void activity_read_interval(struct activity *activity, uint64_t flushed_ns);
 
-/* A struct blocked_thread by tid, for the open batch's. Borrowed. */
+/* A struct blocked_thread by tid, for the open batch's. Borrowed; entries may be removed. */
 GHashTable *activity_blocked_threads(const struct activity *activity);
 
 /* Gives a batch that has its cpu_costs the probes' cost, and the sums of its threads. */

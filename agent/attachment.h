@@ -31,11 +31,12 @@ struct channel {
     uint64_t tally;       /* A counter's events, or else records lost, since the owner zeroed it. */
     bool is_member;       /* Of the group that the last channel before it that is none leads. */
     bool is_most_precise; /* Opening it lowers attr.precise_ip to what the kernel takes. */
-    bool is_sliced;       /* It is paused and resumed all the time. */
     bool is_paused;       /* Its events are closed, and new attachments leave it out. */
     bool is_stopped;      /* It was throttled, and could not be opened again. */
-    double slice_hits;    /* About how many a CPU that has any has between two pauses; or 0. */
-    unsigned set;         /* The first of the channels that are paused together with it. */
+    uint64_t slice_period; /* Unless 0, it last ran for a slice, with this in place of its own. */
+    uint64_t opened_ns;
+    double pace;  /* Its count a nanosecond on a CPU that has any, in its last runs; or 0. */
+    unsigned set; /* The first of the channels that are paused together with it. */
     struct passes *passes; /* Or NULL. The owner's. */
     /* Since the owner zeroed them, if attr.read_format has the times. */
     struct event_times times;

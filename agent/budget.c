@@ -4,7 +4,6 @@
 #include "agent/governor.h"
 #include "agent/missed_waits.h"
 #include "agent/pauses.h"
-#include "agent/slices.h"
 #include "common/base/program.h"
 
 #define RETRY_NS NS_PER_SECOND
@@ -19,6 +18,7 @@ enum {
 
 enum {
     SIDEBAND_WORK = 4, /* The agent's for a fork or a mapping, in samples. */
+    SLICE_WORK = 4,    /* For a sample in a slice, whose caches are cold. */
 };
 
 /* What has been done with a tap. */
@@ -36,6 +36,7 @@ struct budget {
     GArray *taps, *valves; /* In the same order. */
     unsigned *event_taps;
     uint64_t measured_ns;
+    GHashTable *unfollowed;          /* For missed_waits_choose(). */
     uint64_t flushed_ns, thinned_ns; /* The latter is 0 once all from before it is measured. */
     uint64_t waits_end_ns; /* Unless 0, the open waits end here, once the records reach it. */
 };
@@ -73,7 +74,9 @@ static struct spending measure(struct budget *budget, uint64_t agent_ns)
             set_toll(budget, TAP_EVENTS + i, work.switch_ns, work.switches);
         else
             set_toll(budget, TAP_EVENTS + i, 0, 0);
-        tap_at(budget, budget->event_taps[i])->toll.kernel_ns += work.unsampled_ns[i];
+        struct toll *toll = &tap_at(budget, budget->event_taps[i])->toll;
+        toll->kernel_ns += work.events[i].kernel_ns;
+        toll->work += SLICE_WORK * work.events[i].samples;
     }
     const bool has_backlog = budget->thinned_ns > 0;
     if (budget->flushed_ns >= budget->thinned_ns)
@@ -97,6 +100,7 @@ struct budget *budget_new(const struct budget_options *options, uint64_t agent_n
 {
     struct budget *budget = g_new0(struct budget, 1);
     budget->options = *options;
+    budget->unfollowed = g_hash_table_new(NULL, NULL);
     budget->taps = ARRAY_NEW(struct tap);
     budget->valves = ARRAY_NEW(struct valve);
     add_tap(budget, (struct tap){ 0 }, (struct valve){ .name = "fork, exec and mmap records" });
@@ -126,6 +130,7 @@ void budget_free(struct budget *budget)
         g_array_unref(valve->pauses);
     g_array_unref(budget->valves);
     g_array_unref(budget->taps);
+    g_hash_table_unref(budget->unfollowed);
     g_free(budget->event_taps);
     g_free(budget);
 }
@@ -140,12 +145,13 @@ static void pause_tap(const struct budget_options *options, unsigned index)
         activity_pause(options->activity, index == TAP_EXITS ? ACTIVITY_EXITS : ACTIVITY_SYSCALLS);
 }
 
-static bool resume_tap(const struct budget_options *options, unsigned index, GError **error)
+static bool resume_tap(const struct budget_options *options, unsigned index, double slice_ns,
+                       GError **error)
 {
     if (index == TAP_SIDEBAND)
-        return sampler_resume(options->sampler, SAMPLER_SIDEBAND, error);
+        return sampler_resume(options->sampler, SAMPLER_SIDEBAND, slice_ns, error);
     if (index >= TAP_EVENTS)
-        return sampler_resume(options->sampler, index - TAP_EVENTS, error);
+        return sampler_resume(options->sampler, index - TAP_EVENTS, slice_ns, error);
     return activity_resume(options->activity,
                            index == TAP_EXITS ? ACTIVITY_EXITS : ACTIVITY_SYSCALLS, error);
 }
@@ -163,8 +169,10 @@ static void turn_valve(struct budget *budget, unsigned index)
     if (now_ns < valve->retry_ns || (valve->has_waits && budget->waits_end_ns))
         return;
     g_autoptr(GError) error = NULL;
-    if (resume_tap(&budget->options, index, &error)) {
-        struct ration *ration = &tap_at(budget, index)->ration;
+    struct ration *ration = &tap_at(budget, index)->ration;
+    if (resume_tap(&budget->options, index, ration->slice_ns, &error)) {
+        /* The passes so far are not the slice's. */
+        sampler_measure_work(budget->options.sampler, budget->options.costs);
         const uint64_t resumed_ns = clock_now_ns(CLOCK_MONOTONIC);
         ration_delay(ration, (double)(resumed_ns - budget->measured_ns));
         pauses_end(valve->pauses, resumed_ns, ration->cycle_ns, ration->slice_ns);
@@ -184,8 +192,6 @@ static void note_limit(struct budget *budget, unsigned index, bool is_limited)
     program_log(is_limited ? "pausing %s for part of the time, to keep to the budget"
                            : "no longer pausing %s",
                 valve->name);
-    if (index >= TAP_EVENTS)
-        sampler_set_sliced(options->sampler, index - TAP_EVENTS, is_limited);
     if (index != TAP_SIDEBAND)
         return;
     capture_set_doubtful(options->capture, is_limited);
@@ -257,20 +263,17 @@ void budget_note_flush(struct budget *budget, uint64_t flushed_ns)
     budget->waits_end_ns = 0;
 }
 
-static void scale_set(const struct budget *budget, unsigned index, uint64_t sample_ns,
-                      uint64_t start_ns, uint64_t end_ns)
+static void scale_set(const struct budget *budget, struct slicing slicing)
 {
     const struct budget_options *options = &budget->options;
     g_autofree struct sliced_event *events = g_new(struct sliced_event, options->events->len);
-    for (unsigned i = 0; i < options->events->len; i++) {
-        const uint64_t hit_ns =
-            sampler_hit_ns(ARRAY_AT(struct event_spec, options->events, i), options->costs);
-        events[i] = (struct sliced_event){ .is_included = budget->event_taps[i] == index,
-                                           .hit_ns = (double)hit_ns,
-                                           .sample_ns = hit_ns ? (double)sample_ns : 0 };
-    }
-    slices_scale(capture_open_batch(options->capture), events, valve_at(budget, index)->pauses,
-                 start_ns, end_ns);
+    for (unsigned i = 0; i < options->events->len; i++)
+        events[i] = (struct sliced_event){
+            .is_included = sampler_set_of(options->sampler, i) == slicing.set,
+            .hit_ns = (double)sampler_hit_ns(options->sampler, i, options->costs),
+        };
+    slicing.events = events;
+    slices_scale(capture_open_batch(options->capture), &slicing);
 }
 
 void budget_scale(struct budget *budget, uint64_t start_ns, uint64_t end_ns)
@@ -278,15 +281,21 @@ void budget_scale(struct budget *budget, uint64_t start_ns, uint64_t end_ns)
     const struct budget_options *options = &budget->options;
     /* While the periods still say how many hits there were. */
     const struct sampler_work work = sampler_measure_work(options->sampler, options->costs);
-    for (unsigned index = TAP_EVENTS; index < budget->valves->len; index++) {
-        const struct valve *valve = valve_at(budget, index);
-        if (valve->pauses->len == 0)
+    for (unsigned set = 0; set < options->events->len; set++) {
+        const struct valve *valve = valve_at(budget, TAP_EVENTS + set);
+        if (valve->pauses->len > 0)
+            scale_set(budget, (struct slicing){ .set = set,
+                                                .pauses = valve->pauses,
+                                                .pass_costs = work.slice_passes,
+                                                .sample_ns = (double)work.sample_ns,
+                                                .start_ns = start_ns,
+                                                .end_ns = end_ns });
+        if (!valve->has_waits || !options->activity)
             continue;
-        scale_set(budget, index, work.sample_ns, start_ns, end_ns);
-        if (valve->has_waits && options->activity &&
-            pauses_within_ns(valve->pauses, start_ns, end_ns) > 0)
-            missed_waits_make_up(options->capture, index - TAP_EVENTS,
-                                 activity_blocked_threads(options->activity), end_ns);
+        GHashTable *threads = activity_blocked_threads(options->activity);
+        missed_waits_choose(threads, budget->unfollowed,
+                            pauses_within_ns(valve->pauses, start_ns, end_ns) > 0);
+        missed_waits_make_up(options->capture, set, threads, end_ns);
     }
 }
 

@@ -235,18 +235,16 @@ static struct call_times time_traced_calls(void)
 
 void calibration_measure_tracepoints(struct unit_costs *costs, bool counts_passes)
 {
-    static struct call_times times;
-    static gsize is_timed;
-    if (g_once_init_enter(&is_timed)) {
-        times = time_traced_calls();
-        g_once_init_leave(&is_timed, 1);
-    }
+    const struct call_times times = time_traced_calls();
     const uint64_t beside_ns = MAX(times.beside_ns, times.plain_ns);
     if (times.hit_ns <= beside_ns)
         return;
+    /* While an earlier capture keeps calls on the slow path, that seems to cost nothing. */
+    static _Atomic uint64_t slow_path_ns;
+    slow_path_ns = MAX(slow_path_ns, beside_ns - times.plain_ns);
     costs->pass_ns = counts_passes ? MAX(times.counted_ns, beside_ns + 1) - beside_ns : 0;
     costs->hit_ns = costs->pass_ns + times.hit_ns - beside_ns;
     costs->inline_sample_ns = times.sample_ns ? times.sample_ns : costs->inline_sample_ns;
-    costs->syscall_pass_ns = costs->pass_ns + beside_ns - times.plain_ns;
-    costs->syscall_hit_ns = costs->hit_ns + beside_ns - times.plain_ns;
+    costs->syscall_pass_ns = costs->pass_ns + slow_path_ns;
+    costs->syscall_hit_ns = costs->hit_ns + slow_path_ns;
 }

@@ -21,8 +21,7 @@ struct unit_costs calibration_measure(void);
 
 /*
  * Replaces the guesses for hits and passes with what a real tracepoint costs, if one can be opened.
- * The first call takes about 3 ms of CPU time, and waits some 50 ms. Call it before others are
- * open.
+ * It takes about 3 ms of CPU time, and then waits for the kernel. Call it before others are open.
  */
 void calibration_measure_tracepoints(struct unit_costs *costs, bool counts_passes);
 

@@ -7,6 +7,23 @@ enum {
     RUN_NS_PER_DOUBTFUL_NS = 50,
 };
 
+void missed_waits_choose(GHashTable *threads, GHashTable *unfollowed, bool was_paused)
+{
+    g_autoptr(GPtrArray) staying = g_ptr_array_new();
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, threads);
+    for (void *tid, *value; g_hash_table_iter_next(&iterator, &tid, &value);) {
+        const struct blocked_thread *thread = value;
+        if (!was_paused && !g_hash_table_contains(unfollowed, tid))
+            g_hash_table_iter_remove(&iterator);
+        else if (was_paused || thread->run_ns == 0)
+            g_ptr_array_add(staying, tid);
+    }
+    g_hash_table_remove_all(unfollowed);
+    for (unsigned i = 0; i < staying->len; i++)
+        g_hash_table_add(unfollowed, staying->pdata[i]);
+}
+
 static void *tid_of(const struct batch *batch, const struct sample *sample)
 {
     return GUINT_TO_POINTER(batch_thread_at(batch, sample->thread)->tid);
@@ -44,6 +61,8 @@ static void trim_excess(struct batch *batch, uint32_t event, GHashTable *threads
 void missed_waits_make_up(struct capture *capture, uint32_t event, GHashTable *threads,
                           uint64_t end_ns)
 {
+    if (g_hash_table_size(threads) == 0)
+        return;
     struct batch *batch = capture_open_batch(capture);
     g_autoptr(GHashTable) sums = sum_waits(batch, event);
     trim_excess(batch, event, threads, sums);

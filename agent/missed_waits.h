@@ -10,8 +10,12 @@ struct blocked_thread {
 };
 
 /*
- * Makes the event's samples in the open batch add up to each thread's counters. `threads` has a
- * struct blocked_thread by tid.
+ * `threads` has a struct blocked_thread by tid. Keeps those whose waits may have been missed: all
+ * in a batch with a pause, and later those that have not run since. The set `unfollowed` holds
+ * their tids from one batch to the next.
  */
+void missed_waits_choose(GHashTable *threads, GHashTable *unfollowed, bool was_paused);
+
+/* Makes the event's samples in the open batch add up to those threads' counters. */
 void missed_waits_make_up(struct capture *capture, uint32_t event, GHashTable *threads,
                           uint64_t end_ns);

@@ -207,7 +207,8 @@ struct sampler *sampler_open(const struct sampler_options *options, GError **err
     g_array_set_clear_func(sampler->targets, target_clear);
     sampler->sockets = ARRAY_NEW(struct cpu_socket);
     sampler->outputs = ARRAY_NEW(struct channel);
-    sampler->work.unsampled_ns = g_new0(uint64_t, options->events->len);
+    sampler->work.events = g_new0(struct event_work, options->events->len);
+    sampler->work.slice_passes = ARRAY_NEW(struct pass_cost);
     sampler_make_channels(sampler);
     return attach_all(sampler, error) ? g_steal_pointer(&sampler) : NULL;
 }
@@ -221,7 +222,8 @@ void sampler_free(struct sampler *sampler)
     g_array_unref(sampler->outputs);
     g_array_unref(sampler->cpus);
     g_array_unref(sampler->sockets);
-    g_free(sampler->work.unsampled_ns);
+    g_free(sampler->work.events);
+    g_array_unref(sampler->work.slice_passes);
     for (struct channel *channel = sampler->channels; channel < sampler->extra; channel++)
         passes_free(channel->passes);
     g_free(sampler->channels);
@@ -250,6 +252,9 @@ bool sampler_reopen(struct sampler *sampler, GError **error)
 void sampler_enable(struct sampler *sampler, bool enabled)
 {
     sampler->is_enabled = enabled;
+    for (struct channel *channel = sampler->channels; enabled && channel < sampler->extra;
+         channel++)
+        channel->opened_ns = clock_now_ns(CLOCK_MONOTONIC);
     if (enabled && sampler->options.starts_at_exec)
         return;
     ARRAY_FOREACH (struct target, target, sampler->targets)

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "agent/calibration.h"
-#include "agent/events.h"
 #include "agent/kernel.h"
 #include "agent/kernel_unwinder.h"
 #include "agent/options.h"
+#include "agent/slices.h"
 #include "common/capture/capture.h"
 
 #include <poll.h>
@@ -72,25 +72,30 @@ unsigned sampler_set_of(const struct sampler *sampler, unsigned event);
 #define SAMPLER_SIDEBAND UINT_MAX
 /* Turns off a set of events, or SAMPLER_SIDEBAND. */
 void sampler_pause(struct sampler *sampler, unsigned set);
-/* After an error it stays paused. */
-bool sampler_resume(struct sampler *sampler, unsigned set, GError **error);
-
-/* Says whether a set is to run in brief slices, which need a short period. */
-void sampler_set_sliced(struct sampler *sampler, unsigned set, bool is_sliced);
+/* For a slice so long, or for good if that is 0. After an error it stays paused. */
+bool sampler_resume(struct sampler *sampler, unsigned set, double slice_ns, GError **error);
 
 /* Opens anew the tracepoints that were throttled in this batch: some kernels never restart one. */
 void sampler_revive(struct sampler *sampler, const struct batch *batch);
 
-/* What has been read from the rings since the sampler opened. */
+/* What an event costs that thinning does not save: hits, passes, and its samples in slices. */
+struct event_work {
+    uint64_t kernel_ns, samples;
+};
+
+/* What has been read from the rings since the sampler opened. The arrays are borrowed. */
 struct sampler_work {
     uint64_t samples, sideband_records, switches;
     /* Estimates, each summed over the reads for the CPU that had most in that read. */
     uint64_t sampling_ns, sideband_ns, switch_ns;
-    uint64_t sample_ns;     /* The cost of one, at the latest mix of events and depths. */
-    uint64_t *unsampled_ns; /* For each event, of hits and passes without a sample. Borrowed. */
+    struct event_work *events; /* None of it is in the figures above. */
+    uint64_t sample_ns;        /* The cost of one, at the latest mix of events and depths. */
+    GArray *slice_passes;      /* struct pass_cost, of the open batch. */
 };
 
 struct sampler_work sampler_measure_work(struct sampler *sampler, const struct unit_costs *costs);
 
-/* What a unit of the event's period costs without a sample; 0 if it is no hit. */
-uint64_t sampler_hit_ns(const struct event_spec *event, const struct unit_costs *costs);
+/* What a unit of the event's period costs, beyond a sample and a counted pass; 0 if it is no hit.
+ */
+uint64_t sampler_hit_ns(const struct sampler *sampler, unsigned event,
+                        const struct unit_costs *costs);

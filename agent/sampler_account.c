@@ -71,13 +71,6 @@ static uint64_t mean_sample_cost_ns(const struct sampler *sampler, const struct 
     return count ? total_ns / count : cost_of_event(sampler->channels, costs);
 }
 
-uint64_t sampler_hit_ns(const struct event_spec *event, const struct unit_costs *costs)
-{
-    if (!event_has_hits(event))
-        return 0;
-    return event_is_syscall(event) ? costs->syscall_hit_ns : costs->hit_ns;
-}
-
 static uint64_t pass_ns(const struct event_spec *event, const struct unit_costs *costs)
 {
     if (!event_has_hits(event)) /* Its samples do not say how many passes were hits. */
@@ -97,33 +90,51 @@ static void charge_event(struct sampler *sampler, unsigned event, const uint64_t
         sampler->counts[row].probes.time_ns += count * each.time_ns;
         most = MAX(most, count);
     }
-    sampler->work.unsampled_ns[event] += most * each.time_ns;
+    sampler->work.events[event].kernel_ns += most * each.time_ns;
+}
+
+static void note_slice_passes(struct sampler *sampler, unsigned set, const GArray *counts,
+                              uint64_t each_ns)
+{
+    const uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+    for (uint32_t cpu = 0; cpu < counts->len; cpu++) {
+        const struct pass_cost cost = { now_ns, *ARRAY_AT(uint64_t, counts, cpu) * each_ns, cpu,
+                                        set };
+        if (cost.cost_ns > 0)
+            g_array_append_val(sampler->work.slice_passes, cost);
+    }
 }
 
 static void measure_passes(struct sampler *sampler, const struct unit_costs *costs)
 {
     const GArray *events = sampler->options.events;
     for (unsigned i = 0; i < events->len; i++) {
-        if (!sampler->channels[i].passes)
+        const struct channel *channel = &sampler->channels[i];
+        if (!channel->passes)
             continue;
-        const GArray *counts = passes_take(sampler->channels[i].passes);
-        charge_event(
-            sampler, i, ARRAY_AT(uint64_t, counts, 0), counts->len,
-            (struct cost){ .count = 1,
-                           .time_ns = pass_ns(ARRAY_AT(struct event_spec, events, i), costs) });
+        const GArray *counts = passes_take(channel->passes);
+        const uint64_t each_ns = pass_ns(ARRAY_AT(struct event_spec, events, i), costs);
+        charge_event(sampler, i, ARRAY_AT(uint64_t, counts, 0), counts->len,
+                     (struct cost){ .count = 1, .time_ns = each_ns });
+        if (channel->slice_period)
+            note_slice_passes(sampler, channel->set, counts, each_ns);
     }
 }
 
-/* A hit whose pass has been counted costs only the rest. */
-static struct cost cost_of_hit(const struct sampler *sampler, unsigned index,
-                               const struct unit_costs *costs)
+static bool has_counted_passes(const struct sampler *sampler, unsigned index)
 {
     const struct event_spec *event = ARRAY_AT(struct event_spec, sampler->options.events, index);
-    const struct channel *channel = &sampler->channels[index];
-    const bool has_pass = channel->passes || (event_is_syscall(event) && sampler->counts_calls);
-    return (struct cost){ .count = !has_pass,
-                          .time_ns = sampler_hit_ns(event, costs) -
-                                     (has_pass ? pass_ns(event, costs) : 0) };
+    return sampler->channels[index].passes || (event_is_syscall(event) && sampler->counts_calls);
+}
+
+uint64_t sampler_hit_ns(const struct sampler *sampler, unsigned event,
+                        const struct unit_costs *costs)
+{
+    const struct event_spec *spec = ARRAY_AT(struct event_spec, sampler->options.events, event);
+    if (!event_has_hits(spec))
+        return 0;
+    return (event_is_syscall(spec) ? costs->syscall_hit_ns : costs->hit_ns) -
+           (has_counted_passes(sampler, event) ? pass_ns(spec, costs) : 0);
 }
 
 static void measure_hits(struct sampler *sampler, const struct unit_costs *costs,
@@ -144,13 +155,33 @@ static void measure_hits(struct sampler *sampler, const struct unit_costs *costs
     for (unsigned event = 0; hits && event < events->len; event++) {
         if (event_has_hits(ARRAY_AT(struct event_spec, events, event)))
             charge_event(sampler, event, &hits[event * cpu_count], cpu_count,
-                         cost_of_hit(sampler, event, costs));
+                         (struct cost){ .count = !has_counted_passes(sampler, event),
+                                        .time_ns = sampler_hit_ns(sampler, event, costs) });
     }
+}
+
+/* Each event in a slice pays its part of the samples' cost. Thinning can save the rest. */
+static void charge_samples(struct sampler *sampler, uint64_t samples, uint64_t cost_ns)
+{
+    for (unsigned i = 0; i < sampler->options.events->len; i++) {
+        const struct channel *channel = &sampler->channels[i];
+        const uint64_t pushed =
+            capture_take_pushed(sampler->options.capture, sampler_sample_source(sampler, channel));
+        const uint64_t own = channel->slice_period ? MIN(pushed, samples) : 0;
+        const uint64_t own_ns =
+            own ? (uint64_t)((double)cost_ns * (double)own / (double)samples) : 0;
+        sampler->work.events[i].samples += own;
+        sampler->work.events[i].kernel_ns += own_ns;
+        samples -= own;
+        cost_ns -= own_ns;
+    }
+    sampler->work.samples += samples;
+    sampler->work.sampling_ns += cost_ns;
 }
 
 struct sampler_work sampler_measure_work(struct sampler *sampler, const struct unit_costs *costs)
 {
-    uint64_t most_samples = 0, most_records = 0, most_switches = 0;
+    uint64_t new_samples = 0, most_samples = 0, most_records = 0, most_switches = 0;
     for (unsigned i = 0; i < sampler->cpus->len; i++) {
         uint64_t samples = sampler->counts[i].sampling.count - sampler->measured[i].sampling.count;
         uint64_t records = sampler->counts[i].sideband.count - sampler->measured[i].sideband.count;
@@ -158,7 +189,7 @@ struct sampler_work sampler_measure_work(struct sampler *sampler, const struct u
         sampler->new_switches[i] = 0;
         sampler->counts[i].sideband.count += switches;
         sampler->measured[i] = sampler->counts[i];
-        sampler->work.samples += samples;
+        new_samples += samples;
         sampler->work.sideband_records += records;
         sampler->work.switches += switches;
         most_switches = MAX(most_switches, switches);
@@ -168,14 +199,14 @@ struct sampler_work sampler_measure_work(struct sampler *sampler, const struct u
     const struct batch *batch = capture_open_batch(sampler->options.capture);
     measure_hits(sampler, costs, batch);
     measure_passes(sampler, costs);
+    sampler->samples += new_samples;
     /* Pricing walks stacks, which is too dear for each wake-up. */
     if (sampler->work.sample_ns == 0 ||
-        (batch->samples->len > 0 && sampler->work.samples >= sampler->next_priced)) {
+        (batch->samples->len > 0 && sampler->samples >= sampler->next_priced)) {
         sampler->work.sample_ns = mean_sample_cost_ns(sampler, costs, batch);
-        sampler->next_priced =
-            sampler->work.samples + MIN(sampler->work.samples + 1, SAMPLES_PER_PRICING);
+        sampler->next_priced = sampler->samples + MIN(sampler->samples + 1, SAMPLES_PER_PRICING);
     }
-    sampler->work.sampling_ns += most_samples * sampler->work.sample_ns;
+    charge_samples(sampler, new_samples, most_samples * sampler->work.sample_ns);
     sampler->work.sideband_ns += most_records * costs->sideband_ns;
     sampler->work.switch_ns += most_switches * costs->sideband_ns;
     return sampler->work;
@@ -229,6 +260,7 @@ void sampler_account(struct sampler *sampler, const struct unit_costs *costs, st
     measure_hits(sampler, costs, batch);
     sampler->seen_samples = 0;
     sampler_measure_work(sampler, costs);
+    g_array_set_size(sampler->work.slice_passes, 0);
     uint64_t sample_ns = mean_sample_cost_ns(sampler, costs, batch);
     for (unsigned i = 0; i < sampler->cpus->len; i++) {
         struct cpu_cost cost = sampler->counts[i];

@@ -4,10 +4,11 @@
 
 #include <sys/ioctl.h>
 
-/* Each CPU's unfinished period is lost as a slice ends, so a slice must hold many. */
 enum {
-    SAMPLES_PER_SLICE = 32,
-    MAX_SLICED_PERIOD = 64, /* At this one, samples add little cost. */
+    SAMPLES_PER_SLICE = 32, /* On a CPU. Its unfinished period is lost as the slice ends. */
+    /* The kernel would throttle shorter ones. */
+    MIN_CLOCK_PERIOD_NS = 50000,
+    MIN_HARDWARE_PERIOD = 10000,
 };
 
 static void control_channel(struct sampler *sampler, const struct channel *channel,
@@ -30,9 +31,7 @@ static void thin_channel(struct sampler *sampler, struct channel *channel,
     }
     /* The kernel makes a clock's frequency a period, and its samples do not follow a change. */
     uint64_t period = asked->freq ? NS_PER_SECOND / asked->sample_freq : asked->sample_period;
-    period *= factor;
-    if (channel->is_sliced && event_has_hits(event))
-        period = MIN(period, MAX((uint64_t)channel->slice_hits / SAMPLES_PER_SLICE, 1));
+    period = channel->slice_period ? channel->slice_period : period * factor;
     if (!attr->freq && attr->sample_period == period)
         return; /* Setting it starts the period anew, which loses the part that has passed. */
     const bool leaves_one = !attr->freq && attr->sample_period == 1;
@@ -75,30 +74,36 @@ unsigned sampler_set_of(const struct sampler *sampler, unsigned event)
     return sampler->channels[event].set;
 }
 
-static struct channel *end_of_channels(const struct sampler *sampler)
+/* The channels of a set that lie in a range. */
+struct choice {
+    unsigned set;
+    struct channel *first, *end;
+};
+
+#define CHOSEN_FOREACH(channel, choice)                                                            \
+    for (struct channel *channel = (choice).first; channel < (choice).end; channel++)              \
+        if (channel->set == (choice).set)
+
+static struct choice whole_set(const struct sampler *sampler, unsigned set)
 {
-    return sampler->extra + EXTRA_CHANNELS;
+    return (struct choice){ set, sampler->channels, sampler->extra + EXTRA_CHANNELS };
 }
 
-static void mark_paused(struct sampler *sampler, unsigned set, bool is_paused)
+static void mark_paused(struct choice choice, bool is_paused)
 {
-    for (struct channel *channel = sampler->channels; channel < end_of_channels(sampler);
-         channel++) {
-        if (channel->set == set)
-            channel->is_paused = is_paused;
-    }
+    CHOSEN_FOREACH (channel, choice)
+        channel->is_paused = is_paused;
 }
 
-static void control_leaders(struct sampler *sampler, unsigned set, unsigned long request)
+static void control_leaders(struct sampler *sampler, struct choice choice, unsigned long request)
 {
-    for (struct channel *channel = sampler->channels; channel < end_of_channels(sampler);
-         channel++) {
-        if (channel->set == set && !channel->is_member)
+    CHOSEN_FOREACH (channel, choice) {
+        if (!channel->is_member)
             control_channel(sampler, channel, request, NULL);
     }
 }
 
-static void close_channel(struct sampler *sampler, struct channel *channel)
+static void close_channel(struct sampler *sampler, struct channel *channel, uint64_t stopped_ns)
 {
     passes_enable(channel->passes, false);
     struct hit_count count = { 0 };
@@ -106,80 +111,100 @@ static void close_channel(struct sampler *sampler, struct channel *channel)
         attachment_close(target->attachment, channel, &count);
     if (count.events == 0)
         return;
-    const double hits =
-        MIN((double)count.hits / (double)count.events, SAMPLES_PER_SLICE * MAX_SLICED_PERIOD);
-    channel->slice_hits = channel->slice_hits > 0 ? (channel->slice_hits + hits) / 2 : hits;
+    const double pace =
+        (double)count.hits / (double)count.events / (double)(stopped_ns - channel->opened_ns + 1);
+    channel->pace = channel->pace > 0 ? (channel->pace + pace) / 2 : pace;
+}
+
+static void close_chosen(struct sampler *sampler, struct choice choice)
+{
+    mark_paused(choice, true);
+    /* Disabled first, so that all stop at once: closing a tracepoint waits for the other CPUs. */
+    control_leaders(sampler, choice, PERF_EVENT_IOC_DISABLE);
+    const uint64_t stopped_ns = clock_now_ns(CLOCK_MONOTONIC);
+    /* Backwards, so that the first system call counts the passes until the last has gone. */
+    for (size_t i = (size_t)(choice.end - choice.first); i-- > 0;) {
+        if (choice.first[i].set == choice.set)
+            close_channel(sampler, &choice.first[i], stopped_ns);
+    }
+}
+
+static bool open_chosen(struct sampler *sampler, struct choice choice, GError **error)
+{
+    mark_paused(choice, false);
+    CHOSEN_FOREACH (channel, choice)
+        passes_enable(channel->passes, true);
+    ARRAY_FOREACH (struct target, target, sampler->targets) {
+        if (!attachment_open_resumed(target->attachment, sampler->cpus, sampler->options.capture,
+                                     error)) {
+            close_chosen(sampler, choice);
+            return false;
+        }
+    }
+    const uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+    CHOSEN_FOREACH (channel, choice)
+        channel->opened_ns = now_ns;
+    if (sampler->is_enabled)
+        control_leaders(sampler, choice, PERF_EVENT_IOC_ENABLE);
+    return true;
 }
 
 void sampler_pause(struct sampler *sampler, unsigned set)
 {
-    mark_paused(sampler, set, true);
-    /* Disabled first, so that all stop at once: closing a tracepoint waits for the other CPUs. */
-    control_leaders(sampler, set, PERF_EVENT_IOC_DISABLE);
-    /* Backwards, so that the first system call counts the passes until the last has gone. */
-    for (size_t i = (size_t)(end_of_channels(sampler) - sampler->channels); i-- > 0;) {
-        if (sampler->channels[i].set == set)
-            close_channel(sampler, &sampler->channels[i]);
-    }
+    close_chosen(sampler, whole_set(sampler, set));
 }
 
-static void renew_periods(struct sampler *sampler, unsigned set)
+/* 0 for an event that keeps its own. */
+static uint64_t slice_period(const struct channel *channel, const struct event_spec *event,
+                             double slice_ns)
 {
-    const GArray *events = sampler->options.events;
-    for (unsigned i = 0; i < events->len; i++) {
-        if (sampler->channels[i].set == set)
-            thin_channel(sampler, &sampler->channels[i], ARRAY_AT(struct event_spec, events, i),
-                         MAX(sampler->thinning, 1));
-    }
+    const struct perf_event_attr *asked = &event->attr;
+    if (slice_ns == 0 || event->is_off_cpu || (asked->freq && !event_is_clock(asked)))
+        return 0;
+    const uint64_t least = event_is_clock(asked)      ? MIN_CLOCK_PERIOD_NS
+                           : event_is_hardware(asked) ? MIN_HARDWARE_PERIOD
+                                                      : 1;
+    return MAX((uint64_t)(channel->pace * slice_ns / SAMPLES_PER_SLICE), least);
 }
 
-void sampler_set_sliced(struct sampler *sampler, unsigned set, bool is_sliced)
+bool sampler_resume(struct sampler *sampler, unsigned set, double slice_ns, GError **error)
 {
-    for (struct channel *channel = sampler->channels; channel < sampler->extra; channel++) {
-        if (channel->set == set)
-            channel->is_sliced = is_sliced;
-    }
-    renew_periods(sampler, set);
-}
-
-bool sampler_resume(struct sampler *sampler, unsigned set, GError **error)
-{
-    mark_paused(sampler, set, false);
-    for (struct channel *channel = sampler->channels; channel < sampler->extra; channel++) {
-        if (channel->set == set)
-            passes_enable(channel->passes, true);
-    }
-    if (set != SAMPLER_SIDEBAND && sampler->channels[set].is_sliced)
-        renew_periods(sampler, set);
-    ARRAY_FOREACH (struct target, target, sampler->targets) {
-        if (!attachment_open_resumed(target->attachment, sampler->cpus, sampler->options.capture,
-                                     error)) {
-            sampler_pause(sampler, set);
-            return false;
+    struct channel *channel = sampler->channels;
+    ARRAY_FOREACH (const struct event_spec, event, sampler->options.events) {
+        const uint64_t period = slice_period(channel, event, slice_ns);
+        if (channel->set == set && period != channel->slice_period) {
+            channel->slice_period = period;
+            thin_channel(sampler, channel, event, MAX(sampler->thinning, 1));
         }
+        channel++;
     }
-    if (sampler->is_enabled)
-        control_leaders(sampler, set, PERF_EVENT_IOC_ENABLE);
-    return true;
+    return open_chosen(sampler, whole_set(sampler, set), error);
+}
+
+static void revive_group(struct sampler *sampler, struct choice group)
+{
+    g_autoptr(GError) error = NULL;
+    close_chosen(sampler, group);
+    const bool is_running = open_chosen(sampler, group, &error);
+    if (!is_running && !group.first->is_stopped)
+        program_log("cannot restart %s yet, after it was throttled: %s", group.first->name,
+                    error->message);
+    group.first->is_stopped = !is_running;
+    mark_paused(group, false);
 }
 
 void sampler_revive(struct sampler *sampler, const struct batch *batch)
 {
     if (sampler->options.pid) /* Its children's copies would go with the event. */
         return;
-    for (unsigned i = 0; i < sampler->options.events->len; i++) {
-        struct channel *channel = &sampler->channels[i];
-        const bool was_throttled = channel->attr.type == PERF_TYPE_TRACEPOINT &&
-                                   ARRAY_AT(struct batch_event, batch->events, i)->throttles > 0;
-        if (channel->is_paused || !(was_throttled || channel->is_stopped))
-            continue;
-        g_autoptr(GError) error = NULL;
-        sampler_pause(sampler, channel->set);
-        const bool is_running = sampler_resume(sampler, channel->set, &error);
-        if (!is_running && !channel->is_stopped)
-            program_log("cannot restart %s yet, after it was throttled: %s", channel->name,
-                        error->message);
-        channel->is_stopped = !is_running;
-        mark_paused(sampler, channel->set, false);
+    for (struct channel *leader = sampler->channels, *end = leader; leader < sampler->extra;
+         leader = end) {
+        bool is_stopped = leader->is_stopped;
+        for (; end == leader || (end < sampler->extra && end->is_member); end++)
+            is_stopped |=
+                end->attr.type == PERF_TYPE_TRACEPOINT &&
+                ARRAY_AT(struct batch_event, batch->events, end - sampler->channels)->throttles > 0;
+        if (is_stopped && !leader->is_paused)
+            revive_group(sampler, (struct choice){ leader->set, leader, end });
     }
 }

@@ -51,20 +51,40 @@ static double share_without_rest(struct sample **samples, unsigned count, struct
     return 1 - (double)rest_ns / (double)(run.until_ns - run.from_ns);
 }
 
-/* Those of one slice on one CPU. */
-static void scale_cpu(struct sample **samples, unsigned count, const struct sliced_event *events,
-                      struct run run)
+static double passes_cost_ns(const struct slicing *slicing, struct run run, uint32_t cpu)
 {
-    double cost_ns = 0, lost_share = 0;
-    for (unsigned i = 0; i < count; i++) {
-        const struct sliced_event *event = &events[samples[i]->event];
-        cost_ns += event->sample_ns + event->hit_ns * (double)samples[i]->period;
+    double total_ns = 0;
+    ARRAY_FOREACH (const struct pass_cost, cost, slicing->pass_costs) {
+        if (cost->cpu == cpu && cost->set == slicing->set && cost->time_ns > run.from_ns &&
+            cost->time_ns <= run.until_ns)
+            total_ns += (double)cost->cost_ns;
     }
-    if (run.until_ns > run.from_ns)
-        lost_share = fmin(cost_ns / (double)(run.until_ns - run.from_ns), MAX_SLOWED_SHARE) *
-                     share_without_rest(samples, count, run);
+    return total_ns;
+}
+
+/* Those of one slice on one CPU. */
+static void scale_cpu(const struct batch *batch, const struct slicing *slicing, struct run run,
+                      struct sample **samples, unsigned count)
+{
+    double cost_ns = passes_cost_ns(slicing, run, samples[0]->cpu);
     for (unsigned i = 0; i < count; i++)
+        cost_ns += slicing->sample_ns +
+                   slicing->events[samples[i]->event].hit_ns * (double)samples[i]->period;
+    run.from_ns = MAX(run.from_ns, slicing->start_ns);
+    run.until_ns = MAX(MIN(run.until_ns, slicing->end_ns), run.from_ns + 1);
+    const double taken_share =
+        fmin(cost_ns / (double)(run.until_ns - run.from_ns), MAX_SLOWED_SHARE);
+    const double restless_share = share_without_rest(samples, count, run);
+    const double batch_ns = fmax((double)(slicing->end_ns - slicing->start_ns), 1);
+    for (unsigned i = 0; i < count; i++) {
+        /* A gap between hits may be other work, and brief threads have little run time each. */
+        const double run_share =
+            (double)batch_thread_at(batch, samples[i]->thread)->run_ns / batch_ns;
+        const double lost_share = slicing->events[samples[i]->event].hit_ns > 0
+                                      ? taken_share * fmax(restless_share, fmin(run_share, 1))
+                                      : 0;
         scale(samples[i], 1 + (run.weight - 1) / (1 - lost_share));
+    }
 }
 
 static int compare_cpus_and_times(const void *a, const void *b)
@@ -75,34 +95,32 @@ static int compare_cpus_and_times(const void *a, const void *b)
     return (left->time_ns > right->time_ns) - (left->time_ns < right->time_ns);
 }
 
-static void scale_slice(GPtrArray *slice, const struct sliced_event *events, struct run run)
+static void scale_slice(const struct batch *batch, const struct slicing *slicing, struct run run,
+                        GPtrArray *slice)
 {
     g_ptr_array_sort(slice, compare_cpus_and_times);
     struct sample **samples = (struct sample **)slice->pdata;
     for (unsigned first = 0, next = 0; first < slice->len; first = next) {
         while (next < slice->len && samples[next]->cpu == samples[first]->cpu)
             next++;
-        scale_cpu(samples + first, next - first, events, run);
+        scale_cpu(batch, slicing, run, samples + first, next - first);
     }
     g_ptr_array_set_size(slice, 0);
 }
 
-void slices_scale(struct batch *batch, const struct sliced_event *events, const GArray *pauses,
-                  uint64_t start_ns, uint64_t end_ns)
+void slices_scale(struct batch *batch, const struct slicing *slicing)
 {
     g_autoptr(GPtrArray) slice = g_ptr_array_new();
     struct run run = { .weight = 1 };
     ARRAY_FOREACH (struct sample, sample, batch->samples) {
-        if (!events[sample->event].is_included)
+        if (!slicing->events[sample->event].is_included)
             continue;
-        struct run own = pauses_run_at(pauses, sample->time_ns);
-        own.from_ns = MAX(own.from_ns, start_ns);
-        own.until_ns = MIN(own.until_ns, end_ns);
-        if (own.from_ns != run.from_ns || own.until_ns != run.until_ns)
-            scale_slice(slice, events, run);
+        const struct run own = pauses_run_at(slicing->pauses, sample->time_ns);
+        if (own.from_ns != run.from_ns)
+            scale_slice(batch, slicing, run, slice);
         run = own;
         if (run.weight > 1)
             g_ptr_array_add(slice, sample);
     }
-    scale_slice(slice, events, run);
+    scale_slice(batch, slicing, run, slice);
 }

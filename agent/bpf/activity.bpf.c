@@ -12,6 +12,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 enum {
     MAX_ERRNO = 4095,
     TS_COMPAT = 2,
+    BRIEF_LIFE_NS = 1000000000,
     EXIT_DEAD = 0x10,
     EXIT_ZOMBIE = 0x20,
 };
@@ -108,19 +109,26 @@ int on_fork(__u64 *arguments)
 }
 
 /* The cgroup is that of the perf_event controller, as in a sample. */
-static __always_inline __u64 cgroup_of(struct task_struct *task)
+static __always_inline struct cgroup_subsys_state *cgroup_of(struct task_struct *task)
 {
     struct cgroup_subsys_state *state = NULL;
     const struct css_set *set = BPF_CORE_READ(task, cgroups);
     const __u64 controller = bpf_core_enum_value(enum cgroup_subsys_id, perf_event_cgrp_id);
     bpf_probe_read_kernel(&state, sizeof(state),
                           (const char *)&set->subsys[0] + controller * sizeof(state));
+    return state;
+}
+
+static __always_inline __u64 id_of(struct cgroup_subsys_state *state)
+{
     return BPF_CORE_READ(state, cgroup, kn, id);
 }
 
 static __always_inline void describe(struct activity_thread *thread, struct task_struct *task)
 {
-    thread->cgroup_id = cgroup_of(task);
+    struct cgroup_subsys_state *cgroup = cgroup_of(task);
+    thread->cgroup_id = id_of(cgroup);
+    thread->parent_cgroup_id = id_of(BPF_CORE_READ(cgroup, parent));
     thread->time_ns = bpf_ktime_get_ns();
     thread->pid = task->tgid;
     thread->tid = task->pid;
@@ -147,9 +155,10 @@ static __always_inline int read_counts(struct activity_counts *counts, struct ta
     counts->major_faults = task->maj_flt - told->major_faults;
     counts->minor_faults = task->min_flt - told->minor_faults;
     counts->run_ns = task->se.sum_exec_runtime - told->run_ns;
-    if (settings.counts_waits && !task->exit_state && (counts->run_ns || told->has_run))
+    if (settings.counts_waits && !task->exit_state)
         read_waits(counts, task, told);
-    return counts->run_ns || counts->minor_faults || counts->major_faults || counts->blocked_ns;
+    return counts->run_ns || counts->minor_faults || counts->major_faults ||
+           (told->has_run && counts->blocked_ns);
 }
 
 static __always_inline void mark_told(struct task_state *told, const struct activity_counts *counts)
@@ -162,22 +171,25 @@ static __always_inline void mark_told(struct task_state *told, const struct acti
     told->has_run = control.start_ns != 0;
 }
 
-/* Whether there was room. */
-static __always_inline int add_to_pool(struct task_struct *task,
-                                       const struct activity_counts *counts)
+static __always_inline struct activity_pool *find_pool(__u64 cgroup_id)
 {
-    const struct activity_pool_key key = { cgroup_of(task), control.epoch };
-    struct activity_pool *pool = bpf_map_lookup_elem(&pools, &key);
-    if (!pool) {
-        bpf_map_update_elem(&pools, &key, &(struct activity_pool){ 0 }, BPF_NOEXIST);
-        pool = bpf_map_lookup_elem(&pools, &key);
-    }
-    if (!pool)
-        return 0;
+    return bpf_map_lookup_elem(&pools, &(struct activity_pool_key){ cgroup_id, control.epoch });
+}
+
+static __always_inline struct activity_pool *make_pool(const struct activity_thread *thread)
+{
+    bpf_map_update_elem(&pools, &(struct activity_pool_key){ thread->cgroup_id, control.epoch },
+                        &(struct activity_pool){ .parent_cgroup_id = thread->parent_cgroup_id },
+                        BPF_NOEXIST);
+    return find_pool(thread->cgroup_id);
+}
+
+static __always_inline void add_to_pool(struct activity_pool *pool,
+                                        const struct activity_counts *counts)
+{
     __sync_fetch_and_add(&pool->major_faults, counts->major_faults);
     __sync_fetch_and_add(&pool->minor_faults, counts->minor_faults);
     __sync_fetch_and_add(&pool->run_ns, counts->run_ns);
-    return 1;
 }
 
 static __always_inline void send_counts(struct task_struct *task, struct task_state *told)
@@ -185,16 +197,22 @@ static __always_inline void send_counts(struct task_struct *task, struct task_st
     struct activity_counts counts = { 0 };
     if (!read_counts(&counts, task, told))
         return;
-    if (control.pools_exits && told->run_ns == 0) {
-        count((struct activity_totals){ .pooled_exits = 1, .lost = !add_to_pool(task, &counts) });
-    } else {
-        describe(&counts.thread, task);
-        const int is_kept =
-            bpf_ringbuf_output(&exits, &counts, sizeof(counts), BPF_RB_NO_WAKEUP) == 0 ||
-            add_to_pool(task, &counts);
-        count((struct activity_totals){ .exit_probes = 1, .lost = !is_kept });
-    }
+    const int is_pooled = control.pools_exits && told->run_ns == 0;
     mark_told(told, &counts);
+    struct activity_pool *pool = is_pooled ? find_pool(id_of(cgroup_of(task))) : NULL;
+    if (pool) {
+        add_to_pool(pool, &counts);
+        count((struct activity_totals){ .pooled_exits = 1 });
+        return;
+    }
+    /* A pool's first thread is sent, so that the agent learns of its cgroup before that is gone. */
+    describe(&counts.thread, task);
+    const long failed = bpf_ringbuf_output(&exits, &counts, sizeof(counts), BPF_RB_NO_WAKEUP);
+    if (failed || is_pooled)
+        pool = make_pool(&counts.thread);
+    if (failed && pool)
+        add_to_pool(pool, &counts);
+    count((struct activity_totals){ .exit_probes = 1, .lost = failed && !pool });
 }
 
 SEC("iter/task")
@@ -204,9 +222,12 @@ int list_threads(struct bpf_iter__task *context)
     struct task_state *told = task && task->exit_state != EXIT_DEAD ? state_of(task) : NULL;
     struct activity_counts counts = { 0 };
     /* Any other thread that has exited may be in on_exit() or on_free() just now. */
-    if (!told || (told->has_exited && task->exit_state != EXIT_ZOMBIE) ||
-        !read_counts(&counts, task, told))
+    if (!told || (told->has_exited && task->exit_state != EXIT_ZOMBIE))
         return 0;
+    if (!read_counts(&counts, task, told)) {
+        told->blocked_ns += counts.blocked_ns; /* A wait from before the counting began. */
+        return 0;
+    }
     describe(&counts.thread, task);
     /* If the buffer is full, the kernel calls again for the same thread. */
     if (bpf_seq_write(context->meta->seq, &counts, sizeof(counts)) == 0)
@@ -236,10 +257,17 @@ int on_free(__u64 *arguments)
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     struct task_struct *task = (struct task_struct *)arguments[0];
     struct task_state *told = bpf_task_storage_get(&tasks, task, NULL, 0);
+    if (!told && !settings.followed_pid && control.start_ns &&
+        task->start_time >= control.start_ns) {
+        if (control.pools_exits && bpf_ktime_get_ns() - task->start_time < BRIEF_LIFE_NS) {
+            send_counts(task, &(struct task_state){ 0 });
+            return 0;
+        }
+        /* Dearer, but sure: before Linux 6.2 a lookup also fails if it interrupts another. */
+        told = make_state(task);
+    }
     if (told)
         send_counts(task, told);
-    else if (!settings.followed_pid && control.start_ns && task->start_time >= control.start_ns)
-        send_counts(task, &(struct task_state){ 0 });
     return 0;
 }
 

@@ -23,7 +23,7 @@ struct activity_control {
 };
 
 struct activity_thread {
-    __u64 cgroup_id, time_ns;
+    __u64 cgroup_id, parent_cgroup_id, time_ns;
     __u32 pid, tid;
     char comm[16];
 };
@@ -43,6 +43,7 @@ struct activity_pool_key {
 /* The sums of a cgroup's threads that exited and were not told of one by one. */
 struct activity_pool {
     __u64 major_faults, minor_faults, run_ns;
+    __u64 parent_cgroup_id;
 };
 
 struct activity_syscall_key {

@@ -44,6 +44,7 @@ struct cgroup {
 
 struct cgroup_subsys_state {
     struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
 } RELOCATED;
 
 enum cgroup_subsys_id {

@@ -3,8 +3,7 @@
 #include "common/base/text.h"
 #include "common/profile/overhead.h"
 
-#define OFF_CPU_EFFECT                                                                             \
-    ", and waits that were not seen are under each thread's longest known one, or have no stack"
+#define HARDLY_RAN_SHARE 0.999
 
 static const struct {
     const char *name, *subject, *effect;
@@ -59,6 +58,16 @@ static char *list_hosts(const struct coverage *coverage, const struct paused *pa
     return text_list(names);
 }
 
+static const char *effect_of(const struct paused *paused, double share)
+{
+    if (g_str_equal(paused->event, "off-cpu"))
+        return "waits that were not seen are under each thread's longest known one, or have no "
+               "stack";
+    if (paused->kind == PAUSED_EVENT && share > HARDLY_RAN_SHARE)
+        return "too little of it ran to say what its totals were";
+    return kinds[paused->kind].effect;
+}
+
 void paused_warn(const struct coverage *coverage, enum paused_kind kind,
                  struct report_output *output)
 {
@@ -68,11 +77,11 @@ void paused_warn(const struct coverage *coverage, enum paused_kind kind,
         if (paused->kind != kind)
             continue;
         g_autofree char *hosts = list_hosts(coverage, paused);
+        const double share = share_paused(coverage, paused);
         document_warn(output,
-                      "to keep to the budget %s paused %s for %.1f%% of the time, so %s%s; raise "
+                      "to keep to the budget %s paused %s for %.1f%% of the time, so %s; raise "
                       "--budget or --sweep-budget to see more",
-                      hosts, kinds[kind].subject ? kinds[kind].subject : paused->event,
-                      100 * share_paused(coverage, paused), kinds[kind].effect,
-                      g_str_equal(paused->event, "off-cpu") ? OFF_CPU_EFFECT : "");
+                      hosts, kinds[kind].subject ? kinds[kind].subject : paused->event, 100 * share,
+                      effect_of(paused, share));
     }
 }

@@ -120,6 +120,11 @@ static bool is_telling(const struct attribution *attribution, const char *path)
     return path && !(cgroups_is_v1(attribution->cgroups) && strcmp(path, "/") == 0);
 }
 
+bool attribution_knows_cgroup(struct attribution *attribution, uint64_t cgroup_id)
+{
+    return cgroups_path(attribution->cgroups, cgroup_id) != NULL;
+}
+
 bool attribution_excludes(struct attribution *attribution, uint64_t cgroup_id)
 {
     const char *path =

@@ -179,6 +179,18 @@ bool capture_knows_thread(const struct capture *capture, uint32_t pid, uint32_t 
     return tasks_has_thread(capture->tasks, pid, tid);
 }
 
+bool capture_knows_cgroup(struct capture *capture, uint64_t id)
+{
+    return attribution_knows_cgroup(capture->attribution, id);
+}
+
+uint64_t capture_take_pushed(struct capture *capture, uint32_t source)
+{
+    const uint64_t pushed = source_at(capture, source)->pushed;
+    source_at(capture, source)->pushed = 0;
+    return pushed;
+}
+
 void capture_add_id(struct capture *capture, uint32_t source, uint64_t id)
 {
     id_map_set(capture->sources_by_id, id, source);
@@ -234,6 +246,8 @@ void capture_push(struct capture *capture, uint32_t source, const void *record, 
 {
     if (source == CAPTURE_SOURCE_BY_ID)
         source = id_map_get(capture->sources_by_id, record_identifier(record, size_bytes));
+    if (source < capture->sources->len)
+        source_at(capture, source)->pushed++;
     capture_replay(capture, source, cursor_over(record, size_bytes), false);
 }
 

@@ -110,11 +110,15 @@ struct thread_sighting {
 uint32_t capture_thread_row(struct capture *capture, const struct thread_sighting *sighting);
 /* Whether a record or a row has told of this thread. */
 bool capture_knows_thread(const struct capture *capture, uint32_t pid, uint32_t tid);
+bool capture_knows_cgroup(struct capture *capture, uint64_t id);
 
 /* Says that a kernel id (PERF_EVENT_IOC_ID) is this source's. For CAPTURE_SOURCE_BY_ID. */
 void capture_add_id(struct capture *capture, uint32_t source, uint64_t id);
 /* For an event that is closed. Its records are still taken until a flush reaches this time. */
 void capture_retire_id(struct capture *capture, uint64_t id, uint64_t now_ns);
+
+/* How many records have been pushed for the source since the last call. */
+uint64_t capture_take_pushed(struct capture *capture, uint32_t source);
 
 /* Takes one whole record, header included, at any alignment. What must wait is copied. */
 void capture_push(struct capture *capture, uint32_t source, const void *record, size_t size_bytes);

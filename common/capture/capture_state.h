@@ -23,7 +23,8 @@ struct record_source {
     struct trace_format *trace_format;
     bool is_unwound; /* By the eBPF program. */
     bool is_off_cpu;
-    GArray *periods;               /* struct period_change, oldest first; or NULL. */
+    GArray *periods; /* struct period_change, oldest first; or NULL. */
+    uint64_t pushed;
     uint64_t counts[RECORD_TYPES]; /* In the open batch. */
 };
 

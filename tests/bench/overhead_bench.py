@@ -113,6 +113,8 @@ def totals(bench):
     """Scaled totals beside the calls made, for loads of about 20 s that are mostly paused."""
     reads = round(20e9 / bench.alone(READS, 1_000_000))
     loads = [("a loop of reads", "pread64", reads, [READS, reads]),
+             ("100 calls among 10,000 others", "getsid", 2_000_000,
+              [paths.WORKLOAD, *["getsid", 100, "getppid", 10000] * 20000]),
              ("300 calls each ms", "getsid", 6_000_000, [paths.WORKLOAD, "steady", 20000]),
              ("10,000 calls, then a sleep of 5 ms", "getsid", 30_000_000,
               [paths.WORKLOAD, *["getsid", 10000, "sleep", 5] * 3000])]

@@ -80,13 +80,14 @@ def test_a_backlog_is_thinned_for_once_and_keeps_its_period(cli, cgroup, tmp_pat
 def test_a_storm_of_hits_is_paused_and_its_total_stays_right(cli, cgroup, tmp_path):
     batches, period = record(cli, cgroup, tmp_path, "-e", "syscalls:sys_enter_getsid", "--budget",
                              "1%", "--interval", "1s", "-m", "32M",
-                             command=[paths.WORKLOAD, "steady", 15000])
+                             command=[paths.WORKLOAD, "steady", 18000])
 
     # Ten seconds' budget may go at once, and as much again before that is seen.
     assert share_of_a_cpu(batches) * seconds_of(batches) < 0.01 * (seconds_of(batches) + 20)
     assert share_of_a_cpu(after(batches, 1.9)) < 0.01
     assert max(batch["stats"]["agent_memory_bytes"] for batch in batches) < 100 << 20
-    assert period == pytest.approx(15 * 300_000, rel=0.15)
+    assert period == pytest.approx(18 * 300_000, rel=0.15)
+    assert thinning(batches[-1]) < max(map(thinning, batches))  # Slices pay for their own samples.
     document = cli.json("query", "-i", tmp_path / "governed.fprof")
     assert paused(document)["syscalls:sys_enter_getsid"] > 0.6
 
@@ -107,6 +108,16 @@ def test_system_calls_outside_the_scope_pause_every_system_calls_tracepoint(
     assert sum(sum(wire.column(batch, "cpu_costs", "probe_count")) for batch in batches) > 100000
 
 
+@pytest.mark.unsanitized
+@pytest.mark.alone
+def test_a_clock_that_is_paused_with_its_group_still_sums_to_the_cpu_time(cli, cgroup, tmp_path):
+    record(cli, cgroup, tmp_path, "-e", "{syscalls:sys_enter_getsid,cpu-clock}", "--budget", "2%",
+           "--duration", "8s", command=[paths.WORKLOAD, "forever", "getsid", 100000])
+    document = cli.json("query", "-i", tmp_path / "governed.fprof", "--event", "cpu-clock")
+    assert paused(document)["cpu-clock"] > 0.5
+    assert document["events"][0]["period"] / 1000 == pytest.approx(cgroup.cpu_time_us(), rel=0.35)
+
+
 @pytest.mark.alone
 @pytest.mark.parametrize("budget", ["off", "100%"])
 def test_each_hit_of_a_tracepoint_is_priced_once(cli, cgroup, tmp_path, budget):
@@ -121,6 +132,14 @@ def test_a_throttled_tracepoint_runs_again_in_the_next_interval(cli, cgroup, tmp
                         "300ms", command=[paths.WORKLOAD, *["sleep", 1] * 1500])
     assert batches[0]["stats"]["throttles"] > 0
     assert all(batch["samples"]["rows"] > 0 for batch in batches[1:4])
+
+
+def test_restarting_a_throttled_group_leaves_other_events_whole(cli, cgroup, tmp_path):
+    batches, calls = record(
+        cli, cgroup, tmp_path, "-e", "{syscalls:sys_enter_getpgid,sched:sched_stat_runtime}", "-e",
+        "syscalls:sys_enter_getsid", "--interval", "300ms",
+        command=[paths.WORKLOAD, *["getsid", 2, "sleep", 1] * 1000])
+    assert batches[0]["stats"]["throttles"] > 0 and calls == 2000
 
 
 def test_a_period_in_nanoseconds_is_not_priced_as_so_many_hits(cli, cgroup, tmp_path):
@@ -176,6 +195,41 @@ def test_long_waits_keep_their_time_and_stack_in_a_storm_of_switches(cli, cgroup
     assert paused(cli.json("query", "-i", path, "--event", "off-cpu"))["off-cpu"] > 0.4
     rows = cli.rows("sym", "-i", path, "--event", "off-cpu", "--comm", "sleeper", "--children")
     assert rows["sleep_ms"]["children_period"] == pytest.approx(3.5e9, rel=0.1)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.alone
+def test_a_wait_outlasts_a_pause_and_none_is_older_than_its_batch(
+        cli, cgroup, tmp_path, start_workload):
+    start_workload("sleep", 2800, "alpha", 10, cgroup=cgroup)  # It wakes in the storm.
+    sleeper = tmp_path / "sleeper"
+    sleeper.symlink_to(paths.WORKLOAD)
+    script = (f"(sleep 0.3; exec timeout 3 {paths.WORKLOAD} forever naps 1000) & "
+              f"exec {sleeper} sleep 9000")
+    batches, _ = record(cli, cgroup, tmp_path, "--off-cpu", "--budget", "0.5%", "--interval", "1s",
+                        command=["sh", "-c", script])
+
+    pauses_ns = [wire.column(batch, "events", "paused_ns")[-1] for batch in batches]
+    assert pauses_ns[2] > 0 and pauses_ns[-2] == 0
+    assert max(max(wire.column(batch, "samples", "period")) for batch in batches[1:4]) < 2e9
+    rows = cli.rows("sym", "-i", tmp_path / "governed.fprof", "--event", "off-cpu", "--comm",
+                    "sleeper", "--children")
+    assert rows["sleep_ms"]["children_period"] == pytest.approx(9e9, rel=0.05)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.alone
+def test_a_storm_of_threads_in_brief_cgroups_loses_no_fault(cli, cgroup, tmp_path):
+    script = f"""{paths.WORKLOAD} threads 30000
+        for i in $(seq 20); do
+            mkdir $0/$i
+            sh -c 'echo $$ >$0/cgroup.procs; exec {paths.WORKLOAD} threads 1000' $0/$i
+            rmdir $0/$i
+        done"""
+    record(cli, cgroup, tmp_path, "--budget", "0.2%", command=["sh", "-c", script, cgroup.folder])
+    summary = cli.json("summary", "-i", tmp_path / "governed.fprof")
+    assert "exits" in paused(summary)
+    assert summary["run_ns"] / 1000 == pytest.approx(cgroup.cpu_time_us(), rel=0.02)
 
 
 @pytest.mark.unsanitized

@@ -103,6 +103,13 @@ def test_an_answer_says_what_was_paused_and_for_how_much_of_the_time(ask):
         "web1": 9, "web2": 6, "web3": 1, "web4": 0}
 
 
+def test_an_event_that_hardly_ran_is_said_to_have_no_total(ask):
+    batch = wire.batch("web1", [Sample()])
+    batch["events"]["paused_ns"] = [10 * wire.SECOND_NS - 1000]
+    (warning,) = answer(ask(batch), "query")["warnings"]
+    assert "too little of it ran" in warning
+
+
 def test_record_warns_as_query_does(root, cli, tmp_path):
     """Whether this load passes 10% depends on the machine, so the recording's figure decides."""
     path = tmp_path / "hot.fprof"

@@ -26,14 +26,20 @@ static void add_samples(struct batch *batch, uint32_t event, uint64_t from_ns, u
 }
 
 /* Scales event 0 for a cycle with one slice, and returns the sum of all periods. */
-static double scaled_total(struct batch *batch)
+static double scaled_total(struct batch *batch, uint64_t run_ns, uint64_t passes_ns)
 {
+    g_array_append_vals(batch->threads, &(struct batch_thread){ .run_ns = run_ns }, 1);
+    g_autoptr(GArray) passes = ARRAY_NEW(struct pass_cost);
+    g_array_append_vals(
+        passes, &(struct pass_cost){ .time_ns = FROM_NS + SLICE_NS, .cost_ns = passes_ns }, 1);
     g_autoptr(GArray) pauses = ARRAY_NEW(struct pause);
     pauses_begin(pauses, 0);
     pauses_end(pauses, FROM_NS, CYCLE_NS, SLICE_NS);
     pauses_begin(pauses, FROM_NS + SLICE_NS);
     const struct sliced_event events[] = { { .is_included = true, .hit_ns = HIT_NS }, { 0 } };
-    slices_scale(batch, events, pauses, 0, CYCLE_NS);
+    slices_scale(
+        batch, &(struct slicing){
+                   .events = events, .pauses = pauses, .pass_costs = passes, .end_ns = CYCLE_NS });
     double total = 0;
     ARRAY_FOREACH (const struct sample, sample, batch->samples)
         total += (double)sample->period;
@@ -46,7 +52,7 @@ TEST(a_loop_that_tracing_slows_counts_at_its_speed_in_the_pauses)
     add_samples(batch, 0, FROM_NS, SLICE_NS / SAMPLE_GAP_NS);
     const double truth =
         (double)SLICE_NS / (HIT_NS + WORK_NS) + (double)(CYCLE_NS - SLICE_NS) / WORK_NS;
-    assert_float_equal(scaled_total(batch) / truth, 1, 0.01);
+    assert_float_equal(scaled_total(batch, 0, 0) / truth, 1, 0.01);
 }
 
 TEST(a_load_that_mostly_rests_counts_at_its_speed_in_the_slice)
@@ -54,7 +60,16 @@ TEST(a_load_that_mostly_rests_counts_at_its_speed_in_the_slice)
     AUTO(batch) batch = batch_new(NULL);
     for (uint64_t ms = 0; ms < SLICE_NS / NS_PER_MS; ms++)
         add_samples(batch, 0, FROM_NS + ms * NS_PER_MS, 10);
-    assert_float_equal(scaled_total(batch) / (1000 * 10 * PERIOD), 1, 0.02);
+    assert_float_equal(scaled_total(batch, 0, 0) / (1000 * 10 * PERIOD), 1, 0.02);
+}
+
+TEST(a_busy_thread_that_other_calls_slow_counts_at_its_speed_in_the_pauses)
+{
+    AUTO(batch) batch = batch_new(NULL);
+    for (uint64_t ms = 0; ms < SLICE_NS / NS_PER_MS; ms++)
+        add_samples(batch, 0, FROM_NS + ms * NS_PER_MS, 1);
+    /* Passes take half its time, so in the pauses it has two samples' worth each millisecond. */
+    assert_float_equal(scaled_total(batch, CYCLE_NS, SLICE_NS / 2) / (1990 * PERIOD), 1, 0.03);
 }
 
 TEST(other_events_and_hits_from_the_edge_of_a_pause_count_once)
@@ -63,7 +78,7 @@ TEST(other_events_and_hits_from_the_edge_of_a_pause_count_once)
     add_samples(batch, 0, FROM_NS - NS_PER_MS, 5);
     add_samples(batch, 1, FROM_NS, 5);
     add_samples(batch, 0, FROM_NS + SLICE_NS, 5);
-    assert_int_equal(scaled_total(batch), 15 * PERIOD);
+    assert_int_equal(scaled_total(batch, 0, 0), 15 * PERIOD);
 }
 
 int main(void)
@@ -71,6 +86,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_loop_that_tracing_slows_counts_at_its_speed_in_the_pauses),
         cmocka_unit_test(a_load_that_mostly_rests_counts_at_its_speed_in_the_slice),
+        cmocka_unit_test(a_busy_thread_that_other_calls_slow_counts_at_its_speed_in_the_pauses),
         cmocka_unit_test(other_events_and_hits_from_the_edge_of_a_pause_count_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
