@@ -34,6 +34,8 @@ struct channel {
     bool is_paused;       /* Its events are closed, and new attachments leave it out. */
     bool is_stopped;      /* It was throttled, and could not be opened again. */
     uint64_t slice_period; /* Unless 0, it last ran for a slice, with this in place of its own. */
+    uint64_t thinning, most_thinning; /* Now, and since the last batch. At least 1. */
+    double asked_hz;                  /* The samples that it would give unthinned, lately. */
     uint64_t opened_ns;
     double pace;  /* Its count a nanosecond on a CPU that has any, in its last runs; or 0. */
     unsigned set; /* The first of the channels that are paused together with it. */

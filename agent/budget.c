@@ -215,8 +215,8 @@ static void obey_tap(struct budget *budget, unsigned index)
 static void obey(struct budget *budget, uint64_t old_thinning)
 {
     const uint64_t thinning = budget->governor.thinning;
+    sampler_thin(budget->options.sampler, thinning);
     if (thinning != old_thinning) {
-        sampler_thin(budget->options.sampler, thinning);
         budget->thinned_ns = thinning > old_thinning ? clock_now_ns(CLOCK_MONOTONIC) : 0;
         if (MIN(thinning, old_thinning) == 1)
             program_log(thinning == 1

@@ -58,7 +58,10 @@ bool sampler_has_stale_cpus(const struct sampler *sampler);
 /* Opens them anew, disabled, with other descriptors. Drain and account first. */
 bool sampler_reopen(struct sampler *sampler, GError **error);
 
-/* From now on takes one in `factor` of the samples that were asked for, with periods to match. */
+/*
+ * From now on takes one in `factor` of the samples that were asked for, with periods to match, but
+ * more of a rare event's. Call it after each measurement, in case that is no longer rare.
+ */
 void sampler_thin(struct sampler *sampler, uint64_t factor);
 /* The factor beyond which no event gives fewer samples. */
 uint64_t sampler_max_thinning(const struct sampler *sampler);

@@ -1,6 +1,8 @@
 /* What a sampler lost and what it cost, for each batch. */
 #include "agent/sampler_state.h"
 
+#include <math.h>
+
 enum {
     PRICED_SAMPLES = 64,
     SAMPLES_PER_PRICING = 1024,
@@ -163,10 +165,14 @@ static void measure_hits(struct sampler *sampler, const struct unit_costs *costs
 /* Each event in a slice pays its part of the samples' cost. Thinning can save the rest. */
 static void charge_samples(struct sampler *sampler, uint64_t samples, uint64_t cost_ns)
 {
+    const uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+    const double kept = exp(-(double)(now_ns - sampler->measured_ns) / NS_PER_SECOND);
+    sampler->measured_ns = now_ns;
     for (unsigned i = 0; i < sampler->options.events->len; i++) {
-        const struct channel *channel = &sampler->channels[i];
+        struct channel *channel = &sampler->channels[i];
         const uint64_t pushed =
             capture_take_pushed(sampler->options.capture, sampler_sample_source(sampler, channel));
+        channel->asked_hz = kept * channel->asked_hz + (double)(pushed * channel->thinning);
         const uint64_t own = channel->slice_period ? MIN(pushed, samples) : 0;
         const uint64_t own_ns =
             own ? (uint64_t)((double)cost_ns * (double)own / (double)samples) : 0;
@@ -234,11 +240,11 @@ static void account_multiplexing(struct sampler *sampler, struct batch *batch)
 static void account_thinning(struct sampler *sampler, struct batch *batch)
 {
     for (unsigned i = 0; i < sampler->options.events->len; i++) {
-        const struct event_spec *event = ARRAY_AT(struct event_spec, sampler->options.events, i);
-        uint64_t thinning = MIN(sampler->most_thinning, max_thinning_of(&event->attr));
-        ARRAY_AT(struct batch_event, batch->events, i)->thinning = thinning > 1 ? thinning : 0;
+        struct channel *channel = &sampler->channels[i];
+        ARRAY_AT(struct batch_event, batch->events, i)->thinning =
+            channel->most_thinning > 1 ? channel->most_thinning : 0;
+        channel->most_thinning = channel->thinning;
     }
-    sampler->most_thinning = sampler->thinning;
 }
 
 void sampler_account(struct sampler *sampler, const struct unit_costs *costs, struct batch *batch)

@@ -83,6 +83,8 @@ static struct channel sample_channel(const struct sampler_options *options,
                              .role = CHANNEL_SAMPLES,
                              .attr = attr,
                              .source = source,
+                             .thinning = 1,
+                             .most_thinning = 1,
                              .is_member = is_member,
                              .is_most_precise = event->is_most_precise };
 }

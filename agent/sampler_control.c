@@ -4,6 +4,9 @@
 
 #include <sys/ioctl.h>
 
+/* Samples a second that thinning leaves the events between them. Each keeps at least one. */
+#define SPARED_HZ 20.0
+
 enum {
     SAMPLES_PER_SLICE = 32, /* On a CPU. Its unfinished period is lost as the slice ends. */
     /* The kernel would throttle shorter ones. */
@@ -23,7 +26,8 @@ static void thin_channel(struct sampler *sampler, struct channel *channel,
 {
     const struct perf_event_attr *asked = &event->attr;
     struct perf_event_attr *attr = &channel->attr; /* Later attachments open with it. */
-    factor = MIN(factor, max_thinning_of(asked));
+    channel->thinning = factor;
+    channel->most_thinning = MAX(channel->most_thinning, factor);
     if (asked->freq && !event_is_clock(asked)) { /* The kernel steers it, and says each period. */
         attr->sample_freq = asked->sample_freq / factor;
         control_channel(sampler, channel, PERF_EVENT_IOC_PERIOD, &attr->sample_freq);
@@ -51,14 +55,29 @@ static void thin_channel(struct sampler *sampler, struct channel *channel,
         control_channel(sampler, channel, PERF_EVENT_IOC_ENABLE, NULL);
 }
 
+/* A rare event costs nothing, and with a long period it would never finish one. */
+static uint64_t fair_thinning(const struct sampler *sampler, unsigned index)
+{
+    const GArray *events = sampler->options.events;
+    const double spared_hz = MAX(SPARED_HZ / events->len, 1);
+    const double most =
+        MIN(sampler->channels[index].asked_hz / spared_hz, (double)sampler->thinning);
+    return CLAMP((uint64_t)most, 1,
+                 max_thinning_of(&ARRAY_AT(struct event_spec, events, index)->attr));
+}
+
 void sampler_thin(struct sampler *sampler, uint64_t factor)
 {
-    GArray *events = sampler->options.events;
-    for (unsigned i = 0; i < events->len; i++)
-        thin_channel(sampler, &sampler->channels[i], ARRAY_AT(struct event_spec, events, i),
-                     factor);
+    const bool is_new = factor != sampler->thinning;
     sampler->thinning = factor;
-    sampler->most_thinning = MAX(sampler->most_thinning, factor);
+    GArray *events = sampler->options.events;
+    for (unsigned i = 0; i < events->len; i++) {
+        struct channel *channel = &sampler->channels[i];
+        const uint64_t fair = fair_thinning(sampler, i);
+        const bool has_grown = fair >= MIN(2 * channel->thinning, factor);
+        if (fair != channel->thinning && (is_new || has_grown))
+            thin_channel(sampler, channel, ARRAY_AT(struct event_spec, events, i), fair);
+    }
 }
 
 uint64_t sampler_max_thinning(const struct sampler *sampler)
@@ -174,7 +193,7 @@ bool sampler_resume(struct sampler *sampler, unsigned set, double slice_ns, GErr
         const uint64_t period = slice_period(channel, event, slice_ns);
         if (channel->set == set && period != channel->slice_period) {
             channel->slice_period = period;
-            thin_channel(sampler, channel, event, MAX(sampler->thinning, 1));
+            thin_channel(sampler, channel, event, channel->thinning);
         }
         channel++;
     }

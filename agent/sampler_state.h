@@ -36,11 +36,12 @@ struct sampler {
     struct sampler_work work;
     unsigned seen_samples; /* Those of the open batch whose hits are in `work`. */
     bool is_enabled;
-    bool counts_calls;                /* The channel of the first system call has `passes`. */
-    uint64_t samples, next_priced;    /* So far, and when one is priced again. */
-    uint64_t thinning, most_thinning; /* Now, and since the last batch. */
-    bool lost_samples;                /* In the last batch, in scope or not. */
-    uint64_t outside_scope;           /* The capture's count at the last batch. */
+    bool counts_calls;             /* The channel of the first system call has `passes`. */
+    uint64_t samples, next_priced; /* So far, and when one is priced again. */
+    uint64_t thinning;             /* The most that any event is thinned by. */
+    uint64_t measured_ns;
+    bool lost_samples;      /* In the last batch, in scope or not. */
+    uint64_t outside_scope; /* The capture's count at the last batch. */
 };
 
 /* Sets `channels`, `extra` and `outputs`, and tells the capture of them. */

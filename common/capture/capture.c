@@ -246,7 +246,9 @@ void capture_push(struct capture *capture, uint32_t source, const void *record, 
 {
     if (source == CAPTURE_SOURCE_BY_ID)
         source = id_map_get(capture->sources_by_id, record_identifier(record, size_bytes));
-    if (source < capture->sources->len)
+    uint32_t type = 0;
+    memcpy(&type, record, MIN(sizeof(type), size_bytes));
+    if (type == PERF_RECORD_SAMPLE && source < capture->sources->len)
         source_at(capture, source)->pushed++;
     capture_replay(capture, source, cursor_over(record, size_bytes), false);
 }

@@ -117,7 +117,7 @@ void capture_add_id(struct capture *capture, uint32_t source, uint64_t id);
 /* For an event that is closed. Its records are still taken until a flush reaches this time. */
 void capture_retire_id(struct capture *capture, uint64_t id, uint64_t now_ns);
 
-/* How many records have been pushed for the source since the last call. */
+/* How many samples have been pushed for the source since the last call. */
 uint64_t capture_take_pushed(struct capture *capture, uint32_t source);
 
 /* Takes one whole record, header included, at any alignment. What must wait is copied. */

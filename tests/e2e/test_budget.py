@@ -64,6 +64,14 @@ def test_a_hot_event_is_thinned_and_its_total_stays_right(cli, cgroup, tmp_path)
     assert period + lost == pytest.approx(60_000, rel=0.03)
 
 
+def test_a_rare_event_is_not_thinned_with_a_costly_one(cli, cgroup, tmp_path):
+    batches, faults = record(cli, cgroup, tmp_path, "-e", "cpu-clock/freq=20000/", "-e",
+                            "major-faults/period=1/", "--budget", "0.2%", "--interval", "1s",
+                            command=[paths.WORKLOAD, *["alpha", 300, "major", 1] * 10])
+    assert thinning(batches[-1]) > 10 and faults >= 10
+    assert {wire.column(batch, "events", "thinning")[-1] for batch in batches[2:]} == {0}
+
+
 def test_a_backlog_is_thinned_for_once_and_keeps_its_period(cli, cgroup, tmp_path):
     """The command stops `record`, which then has several windows' worth of samples to read."""
     script = (f"kill -STOP $PPID; {paths.WORKLOAD} getsid 500000; kill -CONT $PPID; "
