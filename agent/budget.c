@@ -163,6 +163,8 @@ static void turn_valve(struct budget *budget, unsigned index)
     if (!pauses_last(valve->pauses)) {
         pauses_begin(valve->pauses, now_ns);
         pause_tap(&budget->options, index);
+        ration_delay(&tap_at(budget, index)->ration,
+                     (double)(clock_now_ns(CLOCK_MONOTONIC) - now_ns));
         budget->waits_end_ns = valve->has_waits ? now_ns : budget->waits_end_ns;
         return;
     }

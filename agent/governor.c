@@ -52,6 +52,7 @@ static struct load load_since(struct governor *governor, enum mark mark, const s
         tap->load = ((double)(toll->kernel_ns - old->kernel_ns + toll->agent_ns - old->agent_ns) +
                      each_ns * (double)(toll->work - old->work)) /
                     load.elapsed_ns;
+        tap->kernel_load = (double)(toll->kernel_ns - old->kernel_ns) / load.elapsed_ns;
         load.taps += tap->load;
     }
     return load;
@@ -158,7 +159,7 @@ void governor_init(struct governor *governor, double budget, uint64_t max_thinni
 
 static void charge_tap(const struct governor *governor, struct tap *tap, double elapsed_ns)
 {
-    ration_charge(&tap->ration, elapsed_ns, tap->load * elapsed_ns);
+    ration_charge(&tap->ration, elapsed_ns, tap->load * elapsed_ns, tap->kernel_load * elapsed_ns);
     const double drawn_ns = tap->drawn_ns + (tap->load - MIN_ROOM * governor->budget) * elapsed_ns;
     tap->drawn_ns = fmin(fmax(drawn_ns, 0), governor->budget * BURST_NS / 2);
 }

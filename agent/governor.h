@@ -42,8 +42,8 @@ struct tap {
 
     /* Private. */
     struct toll marks[MARKS];
-    double load;     /* Its share of a CPU in the window being judged. */
-    double drawn_ns; /* From the credit, lately. */
+    double load, kernel_load; /* Its share of a CPU in the window being judged. */
+    double drawn_ns;          /* From the credit, lately. */
 };
 
 struct governor {

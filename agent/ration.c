@@ -13,6 +13,7 @@
 #define MAX_DEBT_NS (30 * CYCLE_NS)   /* Of its share. A free run can be noticed late. */
 #define MIN_SLICE_NS ((double)NS_PER_MS)
 #define MAX_SLICE 0.9 /* Of a cycle. */
+#define SPENT 0.9     /* Of its share, by plan. Without savings it would never run freely again. */
 #define PACE_KEPT 0.9 /* From one cycle to the next. */
 
 static void enter(struct ration *ration, enum ration_phase phase, double length_ns)
@@ -28,12 +29,13 @@ static void begin_cycle(struct ration *ration, double late_ns)
     const double plain_ns = fmin(fmax(ration->age_ns / CYCLES_PER_AGE, MIN_CYCLE_NS), CYCLE_NS);
     const double stretch_ns =
         fmin(fmax(-ration->credit_ns / ration->share, 0), MAX_STRETCH * plain_ns);
-    const double least_ns = ration->slice_ns == MIN_SLICE_NS ? ration->used_ns / ration->share : 0;
+    const double least_ns =
+        ration->slice_ns == MIN_SLICE_NS ? ration->used_ns / (SPENT * ration->share) : 0;
     const double ahead_ns = fmax(plain_ns + stretch_ns, fmin(least_ns, MAX_CYCLE_NS));
     ration->pace = fmax(ration->used_ns / fmax(ration->on_ns, 1), PACE_KEPT * ration->pace);
-    ration->on_ns = ration->used_ns = 0;
-    ration->slice_ns =
-        fmin(fmax(ration->share * plain_ns / ration->pace, MIN_SLICE_NS), MAX_SLICE * plain_ns);
+    ration->on_ns = ration->used_ns = ration->kernel_ns = ration->closing_ns = 0;
+    ration->slice_ns = fmin(fmax(SPENT * ration->share * plain_ns / ration->pace, MIN_SLICE_NS),
+                            MAX_SLICE * plain_ns);
     ration->cycle_ns = late_ns + ahead_ns;
     ration->before_ns = late_ns + g_random_double() * (ahead_ns - ration->slice_ns);
     enter(ration, RATION_BEFORE_SLICE, ration->before_ns - late_ns);
@@ -47,6 +49,13 @@ void ration_limit(struct ration *ration, double pace, double arrears_ns)
     begin_cycle(ration, 0);
 }
 
+static bool may_run_freely(const struct ration *ration)
+{
+    const bool is_calm =
+        ration->kernel_ns <= 2 * ration->share * (ration->on_ns + ration->closing_ns);
+    return is_calm && ration->credit_ns >= ration->share * CYCLE_NS;
+}
+
 static void end_phase(struct ration *ration)
 {
     if (ration->phase == RATION_BEFORE_SLICE) {
@@ -54,7 +63,7 @@ static void end_phase(struct ration *ration)
         enter(ration, RATION_SLICE, ration->slice_ns);
     } else if (ration->phase == RATION_SLICE) {
         enter(ration, RATION_AFTER_SLICE, ration->cycle_ns - ration->before_ns - ration->on_ns);
-    } else if (ration->credit_ns < ration->share * CYCLE_NS) {
+    } else if (!may_run_freely(ration)) {
         begin_cycle(ration, -ration->left_ns);
     } else {
         ration->cycle_ns = ration->slice_ns = ration->on_ns = ration->used_ns = ration->age_ns = 0;
@@ -62,19 +71,25 @@ static void end_phase(struct ration *ration)
     }
 }
 
-void ration_charge(struct ration *ration, double elapsed_ns, double cost_ns)
+void ration_charge(struct ration *ration, double elapsed_ns, double cost_ns, double kernel_ns)
 {
     if (!ration->is_limited)
         return;
     ration->has_run |= !ration->is_paused;
     if (!ration->has_run) /* It is from before the limit, and was seen late. */
-        cost_ns = 0;
+        cost_ns = kernel_ns = 0;
+    if (ration->phase == RATION_FREE &&
+        ration->on_ns == 0) /* Turning on can cost all its credit. */
+        cost_ns = kernel_ns;
     const double portion_ns = ration->share * CYCLE_NS;
     const double credit_ns = ration->credit_ns + ration->share * elapsed_ns - cost_ns;
-    ration->credit_ns = fmin(fmax(credit_ns, -ration->share * MAX_DEBT_NS), 2 * portion_ns);
+    /* A long cycle saves up for its slice. */
+    const double most_ns = fmax(2 * portion_ns, portion_ns + ration->share * ration->cycle_ns);
+    ration->credit_ns = fmin(fmax(credit_ns, -ration->share * MAX_DEBT_NS), most_ns);
     ration->arrears_ns -= fmax(credit_ns - ration->credit_ns, 0);
     ration->on_ns += ration->is_paused ? 0 : elapsed_ns;
     ration->used_ns += cost_ns; /* Some of a slice's cost is known only after it. */
+    ration->kernel_ns += kernel_ns;
     ration->left_ns -= elapsed_ns;
 
     if (ration->phase != RATION_FREE) {
@@ -91,6 +106,8 @@ void ration_charge(struct ration *ration, double elapsed_ns, double cost_ns)
 
 void ration_delay(struct ration *ration, double delay_ns)
 {
+    if (ration->phase == RATION_AFTER_SLICE)
+        ration->closing_ns += delay_ns;
     if (ration->phase != RATION_SLICE)
         return;
     ration->before_ns += delay_ns;

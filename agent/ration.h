@@ -1,9 +1,9 @@
 /*
  * Holds one source of cost to a share of a CPU by turning it off and on. It does no I/O.
  *
- * While limited, it runs freely as long as it has credit. Without, time passes in cycles, in each
- * of which it runs for one slice. A slice is planned before its cycle and placed in it by chance,
- * so what it sees is a fair sample of the cycle, however the load comes and goes.
+ * While limited, it runs freely if it has credit and its last slice was calm. Otherwise time passes
+ * in cycles, in each of which it runs for one slice. A slice is planned before its cycle and placed
+ * in it by chance, so what it sees is a fair sample of the cycle, however the load comes and goes.
  */
 #pragma once
 
@@ -27,17 +27,19 @@ struct ration {
     enum ration_phase phase;
     bool has_run;
     double credit_ns;
-    double arrears_ns;         /* What it must leave unspent for the limit to end. */
-    double before_ns, left_ns; /* The time before the slice, and that left in the phase. */
-    double on_ns, used_ns;     /* In this cycle or free run. */
-    double age_ns;             /* Since it last ran freely. */
-    double pace;               /* The most of a CPU that it has lately taken while it ran. */
+    double arrears_ns;            /* What it must leave unspent for the limit to end. */
+    double before_ns, left_ns;    /* The time before the slice, and that left in the phase. */
+    double on_ns, used_ns;        /* In this cycle or free run. */
+    double kernel_ns, closing_ns; /* In this cycle. */
+    double age_ns;                /* Since it last ran freely. */
+    double pace;                  /* The most of a CPU that it has lately taken while it ran. */
 };
 
 /* Begins with a cycle. Set `share` first. */
 void ration_limit(struct ration *ration, double pace, double arrears_ns);
-void ration_charge(struct ration *ration, double elapsed_ns, double cost_ns);
-/* Says that a slice really began this long after the last charge. */
+/* The kernel's part of the cost is that which shows whether the storm goes on. */
+void ration_charge(struct ration *ration, double elapsed_ns, double cost_ns, double kernel_ns);
+/* Says that a slice really began, or ended, this long after the last charge. */
 void ration_delay(struct ration *ration, double delay_ns);
 /* How long a limited one may be left until the next charge. */
 double ration_due_in_ns(const struct ration *ration);

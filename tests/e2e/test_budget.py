@@ -66,8 +66,8 @@ def test_a_hot_event_is_thinned_and_its_total_stays_right(cli, cgroup, tmp_path)
 
 def test_a_rare_event_is_not_thinned_with_a_costly_one(cli, cgroup, tmp_path):
     batches, faults = record(cli, cgroup, tmp_path, "-e", "cpu-clock/freq=20000/", "-e",
-                            "major-faults/period=1/", "--budget", "0.2%", "--interval", "1s",
-                            command=[paths.WORKLOAD, *["alpha", 300, "major", 1] * 10])
+                             "major-faults/period=1/", "--budget", "0.2%", "--interval", "1s",
+                             command=[paths.WORKLOAD, *["alpha", 300, "major", 1] * 10])
     assert thinning(batches[-1]) > 10 and faults >= 10
     assert {wire.column(batch, "events", "thinning")[-1] for batch in batches[2:]} == {0}
 

@@ -34,7 +34,7 @@ static double estimate_bursts(uint64_t burst_ticks, uint64_t every_ticks)
         paused_ns += ration.is_paused ? NS_PER_MS : 0;
         if (cost_ns > 0)
             g_array_append_val(seen, now_ns);
-        ration_charge(&ration, NS_PER_MS, cost_ns);
+        ration_charge(&ration, NS_PER_MS, cost_ns, cost_ns);
         if ((tick + 1) % BATCH_TICKS != 0)
             continue;
         ARRAY_FOREACH (const uint64_t, time_ns, seen)
@@ -59,10 +59,37 @@ TEST(scaled_totals_are_right_however_a_load_comes_and_goes)
     assert_float_equal(estimate_bursts(600, 3000), 1, 0.1);
 }
 
+/* Returns how many of the milliseconds it ran freely. */
+static unsigned run_ration(struct ration *ration, unsigned ms, double pace, double turning_ns)
+{
+    unsigned free_ms = 0;
+    for (bool was_paused = ration->is_paused; ms--;) {
+        const double kernel_ns = ration->is_paused ? 0 : pace * NS_PER_MS;
+        const double cost_ns = kernel_ns + (was_paused != ration->is_paused ? turning_ns : 0);
+        was_paused = ration->is_paused;
+        free_ms += !ration->is_paused && ration->cycle_ns == 0;
+        ration_charge(ration, NS_PER_MS, cost_ns, kernel_ns);
+    }
+    return free_ms;
+}
+
+TEST(a_source_runs_freely_once_its_storm_is_over_and_not_before)
+{
+    g_random_set_seed(5);
+    for (double turning_ns = 1e5; turning_ns < 1e8; turning_ns *= 3) {
+        struct ration ration = { .share = 0.006 };
+        ration_limit(&ration, 1, INFINITY);
+        assert_int_equal(run_ration(&ration, 300000, 0.05, turning_ns), 0);
+        run_ration(&ration, 300000, 0.001, turning_ns);
+        assert_int_equal(run_ration(&ration, 10000, 0.001, turning_ns), 10000);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(scaled_totals_are_right_however_a_load_comes_and_goes),
+        cmocka_unit_test(a_source_runs_freely_once_its_storm_is_over_and_not_before),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
