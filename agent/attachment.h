@@ -33,6 +33,7 @@ struct channel {
     bool is_most_precise; /* Opening it lowers attr.precise_ip to what the kernel takes. */
     bool is_paused;       /* Its events are closed, and new attachments leave it out. */
     bool is_stopped;      /* It was throttled, and could not be opened again. */
+    bool is_rationed; /* Its samples count as its own cost, and not as what thinning can save. */
     uint64_t slice_period; /* Unless 0, it last ran for a slice, with this in place of its own. */
     uint64_t thinning, most_thinning; /* Now, and since the last batch. At least 1. */
     double asked_hz;                  /* The samples that it would give unthinned, lately. */

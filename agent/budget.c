@@ -26,7 +26,7 @@ struct valve {
     const char *name;
     GArray *pauses;
     uint64_t retry_ns; /* If it could not be resumed. */
-    bool was_limited;
+    bool was_limited, was_rationed;
     bool has_waits; /* It has the off-cpu event. */
 };
 
@@ -204,7 +204,7 @@ static void note_limit(struct budget *budget, unsigned index, bool is_limited)
 static void obey_tap(struct budget *budget, unsigned index)
 {
     struct tap *tap = tap_at(budget, index);
-    const struct valve *valve = valve_at(budget, index);
+    struct valve *valve = valve_at(budget, index);
     if (tap->ration.is_paused != pauses_last(valve->pauses)) {
         const uint64_t before_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
         turn_valve(budget, index);
@@ -212,6 +212,10 @@ static void obey_tap(struct budget *budget, unsigned index)
     }
     if (tap->ration.is_limited != valve->was_limited)
         note_limit(budget, index, tap->ration.is_limited);
+    const bool is_rationed = ration_is_in_storm(&tap->ration);
+    if (index >= TAP_EVENTS && is_rationed != valve->was_rationed)
+        sampler_set_rationed(budget->options.sampler, index - TAP_EVENTS, is_rationed);
+    valve->was_rationed = is_rationed;
 }
 
 static void obey(struct budget *budget, uint64_t old_thinning)

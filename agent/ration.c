@@ -115,6 +115,11 @@ void ration_delay(struct ration *ration, double delay_ns)
     ration->on_ns -= delay_ns; /* The next charge includes it. */
 }
 
+bool ration_is_in_storm(const struct ration *ration)
+{
+    return ration->is_limited && (ration->phase != RATION_FREE || ration->on_ns < CYCLE_NS);
+}
+
 double ration_due_in_ns(const struct ration *ration)
 {
     if (ration->phase != RATION_FREE)

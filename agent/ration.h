@@ -41,5 +41,7 @@ void ration_limit(struct ration *ration, double pace, double arrears_ns);
 void ration_charge(struct ration *ration, double elapsed_ns, double cost_ns, double kernel_ns);
 /* Says that a slice really began, or ended, this long after the last charge. */
 void ration_delay(struct ration *ration, double delay_ns);
+/* False without a limit, and once a free run has lasted a cycle. */
+bool ration_is_in_storm(const struct ration *ration);
 /* How long a limited one may be left until the next charge. */
 double ration_due_in_ns(const struct ration *ration);

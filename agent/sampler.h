@@ -78,10 +78,13 @@ void sampler_pause(struct sampler *sampler, unsigned set);
 /* For a slice so long, or for good if that is 0. After an error it stays paused. */
 bool sampler_resume(struct sampler *sampler, unsigned set, double slice_ns, GError **error);
 
+/* Says whether a set is being paused for part of the time. It then pays for its own samples. */
+void sampler_set_rationed(struct sampler *sampler, unsigned set, bool is_rationed);
+
 /* Opens anew the tracepoints that were throttled in this batch: some kernels never restart one. */
 void sampler_revive(struct sampler *sampler, const struct batch *batch);
 
-/* What an event costs that thinning does not save: hits, passes, and its samples in slices. */
+/* What an event costs that thinning does not save: hits, passes, and its samples if rationed. */
 struct event_work {
     uint64_t kernel_ns, samples;
 };

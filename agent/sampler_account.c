@@ -162,7 +162,7 @@ static void measure_hits(struct sampler *sampler, const struct unit_costs *costs
     }
 }
 
-/* Each event in a slice pays its part of the samples' cost. Thinning can save the rest. */
+/* Each rationed event pays its part of the samples' cost. Thinning can save the rest. */
 static void charge_samples(struct sampler *sampler, uint64_t samples, uint64_t cost_ns)
 {
     const uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
@@ -173,7 +173,7 @@ static void charge_samples(struct sampler *sampler, uint64_t samples, uint64_t c
         const uint64_t pushed =
             capture_take_pushed(sampler->options.capture, sampler_sample_source(sampler, channel));
         channel->asked_hz = kept * channel->asked_hz + (double)(pushed * channel->thinning);
-        const uint64_t own = channel->slice_period ? MIN(pushed, samples) : 0;
+        const uint64_t own = channel->is_rationed ? MIN(pushed, samples) : 0;
         const uint64_t own_ns =
             own ? (uint64_t)((double)cost_ns * (double)own / (double)samples) : 0;
         sampler->work.events[i].samples += own;

@@ -173,12 +173,27 @@ void sampler_pause(struct sampler *sampler, unsigned set)
     close_chosen(sampler, whole_set(sampler, set));
 }
 
+static bool has_period_in_slices(const struct event_spec *event)
+{
+    return !event->is_off_cpu && (!event->attr.freq || event_is_clock(&event->attr));
+}
+
+void sampler_set_rationed(struct sampler *sampler, unsigned set, bool is_rationed)
+{
+    struct channel *channel = sampler->channels;
+    ARRAY_FOREACH (const struct event_spec, event, sampler->options.events) {
+        if (channel->set == set)
+            channel->is_rationed = is_rationed && has_period_in_slices(event);
+        channel++;
+    }
+}
+
 /* 0 for an event that keeps its own. */
 static uint64_t slice_period(const struct channel *channel, const struct event_spec *event,
                              double slice_ns)
 {
     const struct perf_event_attr *asked = &event->attr;
-    if (slice_ns == 0 || event->is_off_cpu || (asked->freq && !event_is_clock(asked)))
+    if (slice_ns == 0 || !has_period_in_slices(event))
         return 0;
     const uint64_t least = event_is_clock(asked)      ? MIN_CLOCK_PERIOD_NS
                            : event_is_hardware(asked) ? MIN_HARDWARE_PERIOD
