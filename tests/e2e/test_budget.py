@@ -36,6 +36,14 @@ def after(batches, seconds):
             if batch["header"]["start_ns"] > batches[0]["header"]["start_ns"] + seconds * 1e9]
 
 
+def assert_within_one_percent(batches):
+    """Ten seconds' budget may go at once, and as much again before that is seen. What the host's
+    other processes cost the agent may draw on that later, so only the kernel's part must settle."""
+    assert share_of_a_cpu(batches) * seconds_of(batches) < 0.01 * (seconds_of(batches) + 20)
+    settled = after(batches, 1.9)
+    assert share_of_a_cpu(settled) - share_of_a_cpu(settled, []) < 0.008
+
+
 def paused(document):
     return {each["event"] or each["kind"]: each["share"] for each in document["coverage"]["paused"]}
 
@@ -90,9 +98,7 @@ def test_a_storm_of_hits_is_paused_and_its_total_stays_right(cli, cgroup, tmp_pa
                              "1%", "--interval", "1s", "-m", "32M",
                              command=[paths.WORKLOAD, "steady", 18000])
 
-    # Ten seconds' budget may go at once, and as much again before that is seen.
-    assert share_of_a_cpu(batches) * seconds_of(batches) < 0.01 * (seconds_of(batches) + 20)
-    assert share_of_a_cpu(after(batches, 1.9)) < 0.01
+    assert_within_one_percent(batches)
     assert max(batch["stats"]["agent_memory_bytes"] for batch in batches) < 100 << 20
     assert period == pytest.approx(18 * 300_000, rel=0.15)
     assert thinning(batches[-1]) < max(map(thinning, batches))  # Slices pay for their own samples.
@@ -182,7 +188,7 @@ def test_a_storm_of_switches_is_followed_for_part_of_the_time(cli, cgroup, tmp_p
                                 "1s", "--duration", "10s",
                                 command=[paths.WORKLOAD, "forever", "naps", 1000])
 
-    assert share_of_a_cpu(after(batches, 1.9)) < 0.01
+    assert_within_one_percent(batches)
     # The one thread waits whenever it does not run. A wait left open at a pause would add to that.
     assert 0.7 < waited_ns / (10e9 - 1000 * cgroup.cpu_time_us()) < 1.05
     document = cli.json("query", "-i", tmp_path / "governed.fprof", "--event", "off-cpu")
