@@ -1,4 +1,4 @@
-/* Opens the rings, attaches the channels to their targets, and reads the rings. */
+/* A sampler's life, and its rings. */
 #include "agent/sampler_state.h"
 #include "common/base/clock.h"
 
@@ -91,82 +91,6 @@ static bool open_rings(struct sampler *sampler, GError **error)
     return open_rings_of_size(sampler, online, page_bytes, error);
 }
 
-static void target_clear(void *pointer)
-{
-    struct target *target = pointer;
-    attachment_free(target->attachment);
-    g_free(target->anchor.folder);
-}
-
-/* The anchor may be NULL. */
-static bool attach(struct sampler *sampler, int pid, const struct anchor *anchor,
-                   struct channel *first, struct channel *last, GError **error)
-{
-    bool narrows = anchor && strcmp(anchor->folder, sampler->options.cgroup_mount_point) != 0;
-    const struct attachment_target where = { pid, narrows ? anchor->folder : NULL };
-    struct target target = {
-        .attachment = attachment_open(where, first, (size_t)(last - first) + 1, sampler->cpus,
-                                      sampler->options.capture, error),
-    };
-    if (!target.attachment)
-        return false;
-    if (anchor)
-        target.anchor = (struct anchor){ g_strdup(anchor->folder), anchor->inode };
-    g_array_append_val(sampler->targets, target);
-    return true;
-}
-
-static bool attach_anchor(struct sampler *sampler, const struct anchor *anchor, GError **error)
-{
-    struct channel *last =
-        sampler->options.counts_faults ? &sampler->extra[MINOR_FAULTS] : sampler->extra - 1;
-    return attach(sampler, -1, anchor, sampler->channels, last, error);
-}
-
-static bool attach_threads(struct sampler *sampler, GError **error)
-{
-    g_autofree char *path = g_strdup_printf("/proc/%d/task", sampler->options.pid);
-    g_autoptr(GDir) folder = g_dir_open(path, 0, error);
-    if (!folder)
-        return false;
-    /* List them first: a thread that starts later inherits the events, and would get them twice. */
-    g_autoptr(GArray) threads = ARRAY_NEW(int);
-    for (const char *name; (name = g_dir_read_name(folder));) {
-        int tid = (int)g_ascii_strtoll(name, NULL, 10);
-        g_array_append_val(threads, tid);
-    }
-    ARRAY_FOREACH (int, tid, threads) {
-        if (!attach(sampler, *tid, NULL, sampler->channels, &sampler->extra[SIDEBAND], error))
-            return false;
-    }
-    return true;
-}
-
-static GArray *watch_and_find_anchors(struct sampler *sampler)
-{
-    const struct sampler_options *options = &sampler->options;
-    anchor_watch_renew(&sampler->watch, options->cgroup_mount_point, options->request->cgroups);
-    return anchors_find(options->cgroup_mount_point, options->request->cgroups);
-}
-
-static bool attach_host(struct sampler *sampler, GError **error)
-{
-    /* Side-band records are never scoped: a process may map its files and then join the scope. */
-    struct channel *sideband = &sampler->extra[SIDEBAND];
-    if (!attach(sampler, -1, NULL, sideband, sideband, error))
-        return false;
-    if (!sampler->options.request->cgroups)
-        return attach_anchor(sampler, NULL, error);
-
-    anchor_watch_init(&sampler->watch);
-    g_autoptr(GArray) anchors = watch_and_find_anchors(sampler);
-    ARRAY_FOREACH (struct anchor, anchor, anchors) {
-        if (!attach_anchor(sampler, anchor, error))
-            return false;
-    }
-    return true;
-}
-
 static bool attach_outputs(struct sampler *sampler, GError **error)
 {
     sampler->output_attachment =
@@ -178,7 +102,7 @@ static bool attach_outputs(struct sampler *sampler, GError **error)
 static bool attach_all(struct sampler *sampler, GError **error)
 {
     return open_rings(sampler, error) && attach_outputs(sampler, error) &&
-           (sampler->options.pid ? attach_threads(sampler, error) : attach_host(sampler, error));
+           sampler_attach_targets(sampler, error);
 }
 
 static void detach_all(struct sampler *sampler)
@@ -203,8 +127,7 @@ struct sampler *sampler_open(const struct sampler_options *options, GError **err
     sampler->watch.fd = -1;
     sampler->cpus = ARRAY_NEW(struct cpu_rings);
     g_array_set_clear_func(sampler->cpus, cpu_rings_clear);
-    sampler->targets = ARRAY_NEW(struct target);
-    g_array_set_clear_func(sampler->targets, target_clear);
+    sampler->targets = sampler_targets_new();
     sampler->sockets = ARRAY_NEW(struct cpu_socket);
     sampler->outputs = ARRAY_NEW(struct channel);
     sampler->work.events = g_new0(struct event_work, options->events->len);
@@ -332,78 +255,4 @@ bool sampler_drain_some(struct sampler *sampler)
         has_more = has_more || count == RECORDS_PER_TURN;
     }
     return has_more;
-}
-
-int sampler_cgroup_fd(const struct sampler *sampler)
-{
-    return sampler->watch.fd;
-}
-
-static bool is_attached(const struct sampler *sampler, const struct anchor *anchor)
-{
-    ARRAY_FOREACH (struct target, target, sampler->targets) {
-        if (target->anchor.folder && anchor_equal(&target->anchor, anchor))
-            return true;
-    }
-    return false;
-}
-
-static bool is_outdated(const struct target *target, GArray *anchors)
-{
-    if (!target->anchor.folder)
-        return false;
-    ARRAY_FOREACH (struct anchor, anchor, anchors) {
-        if (anchor_equal(&target->anchor, anchor))
-            return false;
-    }
-    return true;
-}
-
-/*
- * Events that fire during a move are missed. So move only from a cgroup that is gone, to cgroups
- * that are still empty, or when samples are being lost anyway, perhaps to a neighbour's storm.
- */
-static bool should_move(const struct sampler *sampler, GArray *anchors)
-{
-    ARRAY_FOREACH (struct target, target, sampler->targets) {
-        if (is_outdated(target, anchors) &&
-            (sampler->lost_samples || !anchor_exists(&target->anchor)))
-            return true;
-    }
-    ARRAY_FOREACH (struct anchor, anchor, anchors) {
-        if (!is_attached(sampler, anchor) && anchor_is_populated(anchor))
-            return false;
-    }
-    return true;
-}
-
-bool sampler_follow_cgroups(struct sampler *sampler, GError **error)
-{
-    if (!sampler->watch.watches)
-        return true;
-    g_autoptr(GArray) anchors = watch_and_find_anchors(sampler);
-    if (!should_move(sampler, anchors))
-        return true;
-
-    GArray *targets = sampler->targets;
-    unsigned old_count = targets->len;
-    ARRAY_FOREACH (struct anchor, anchor, anchors) {
-        if (!is_attached(sampler, anchor) && !attach_anchor(sampler, anchor, error)) {
-            g_array_set_size(targets, old_count);
-            return false;
-        }
-    }
-    for (unsigned i = 0; i < targets->len; i++) {
-        struct target *target = ARRAY_AT(struct target, targets, i);
-        if (i >= old_count || is_outdated(target, anchors))
-            attachment_enable(target->attachment, i >= old_count);
-    }
-    for (unsigned i = old_count; i-- > 0;) {
-        struct target *target = ARRAY_AT(struct target, targets, i);
-        if (is_outdated(target, anchors)) {
-            attachment_tally(target->attachment);
-            g_array_remove_index(targets, i);
-        }
-    }
-    return true;
 }

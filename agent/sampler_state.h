@@ -47,6 +47,11 @@ struct sampler {
 /* Sets `channels`, `extra` and `outputs`, and tells the capture of them. */
 void sampler_make_channels(struct sampler *sampler);
 
+/* An empty array for `targets`, which frees what is taken out of it. */
+GArray *sampler_targets_new(void);
+/* Opens the channels, disabled, once the rings are open. */
+bool sampler_attach_targets(struct sampler *sampler, GError **error);
+
 static inline enum stack_walk walk_of(const struct sampler_options *options,
                                       const struct event_spec *event)
 {
