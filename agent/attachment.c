@@ -186,6 +186,15 @@ void attachment_close(struct attachment *attachment, const struct channel *chann
     }
 }
 
+void attachment_retire(struct attachment *attachment, struct capture *capture)
+{
+    attachment_tally(attachment);
+    ARRAY_FOREACH (const struct open_event, event, attachment->events) {
+        if (event->id)
+            capture_retire_id(capture, event->id, clock_now_ns(CLOCK_MONOTONIC));
+    }
+}
+
 void attachment_free(struct attachment *attachment)
 {
     if (!attachment)

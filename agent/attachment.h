@@ -4,6 +4,7 @@
 #include "agent/kernel_unwinder.h"
 #include "agent/multiplexing.h"
 #include "agent/passes.h"
+#include "agent/prices.h"
 #include "agent/ring.h"
 #include "common/base/cleanup.h"
 #include "common/capture/capture.h"
@@ -41,6 +42,7 @@ struct channel {
     double pace;  /* Its count a nanosecond on a CPU that has any, in its last runs; or 0. */
     unsigned set; /* The first of the channels that are paused together with it. */
     struct passes *passes; /* Or NULL. The owner's. */
+    struct event_price price;
     /* Since the owner zeroed them, if attr.read_format has the times. */
     struct event_times times;
     uint64_t *running_ns; /* On each CPU; or NULL. The owner's. */
@@ -80,6 +82,8 @@ void attachment_control(struct attachment *attachment, const struct channel *cha
                         unsigned long request, const void *argument);
 /* Adds to the channels' tallies what has been counted or lost since the last call. */
 void attachment_tally(struct attachment *attachment);
+/* For one that is about to be freed while the capture goes on. */
+void attachment_retire(struct attachment *attachment, struct capture *capture);
 /* Accepts NULL. */
 void attachment_free(struct attachment *attachment);
 DEFINE_AUTO(attachment)

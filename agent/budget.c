@@ -13,6 +13,7 @@ enum {
     TAP_SIDEBAND,
     TAP_SYSCALLS,
     TAP_EXITS,
+    TAP_SCOPE, /* The kernel keeping to --cgroup. While it is limited, the agent does that. */
     TAP_EVENTS,
 };
 
@@ -61,8 +62,9 @@ static void set_toll(struct budget *budget, unsigned index, uint64_t kernel_ns, 
 static struct spending measure(struct budget *budget, uint64_t agent_ns)
 {
     const struct budget_options *options = &budget->options;
-    const struct sampler_work work = sampler_measure_work(options->sampler, options->costs);
+    const struct sampler_work work = sampler_measure_work(options->sampler);
     set_toll(budget, TAP_SIDEBAND, work.sideband_ns, SIDEBAND_WORK * work.sideband_records);
+    set_toll(budget, TAP_SCOPE, work.scope_ns, 0);
     if (options->activity) {
         const struct activity_work probes =
             activity_measure_work(options->activity, options->costs);
@@ -107,6 +109,8 @@ struct budget *budget_new(const struct budget_options *options, uint64_t agent_n
     add_tap(budget, (struct tap){ .is_silent = options->syscalls },
             (struct valve){ .name = "--syscalls" });
     add_tap(budget, (struct tap){ 0 }, (struct valve){ .name = "the naming of brief threads" });
+    add_tap(budget, (struct tap){ .is_silent = true, .has_alarm = true },
+            (struct valve){ .name = "--cgroup" });
     budget->event_taps = g_new(unsigned, options->events->len);
     for (unsigned i = 0; i < options->events->len; i++) {
         const struct event_spec *event = ARRAY_AT(struct event_spec, options->events, i);
@@ -174,7 +178,7 @@ static void turn_valve(struct budget *budget, unsigned index)
     struct ration *ration = &tap_at(budget, index)->ration;
     if (resume_tap(&budget->options, index, ration->slice_ns, &error)) {
         /* The passes so far are not the slice's. */
-        sampler_measure_work(budget->options.sampler, budget->options.costs);
+        sampler_measure_work(budget->options.sampler);
         const uint64_t resumed_ns = clock_now_ns(CLOCK_MONOTONIC);
         ration_delay(ration, (double)(resumed_ns - budget->measured_ns));
         pauses_end(valve->pauses, resumed_ns, ration->cycle_ns, ration->slice_ns);
@@ -218,6 +222,30 @@ static void obey_tap(struct budget *budget, unsigned index)
     valve->was_rationed = is_rationed;
 }
 
+/* No sample is missed either way, so it does not go by slices: each move would cut a period short.
+ */
+static void obey_scope(struct budget *budget)
+{
+    struct valve *valve = valve_at(budget, TAP_SCOPE);
+    const bool is_limited = tap_at(budget, TAP_SCOPE)->ration.is_limited;
+    if (is_limited == valve->was_limited || budget->measured_ns < valve->retry_ns)
+        return;
+    g_autoptr(GError) error = NULL;
+    if (!sampler_set_wide(budget->options.sampler, is_limited, &error)) {
+        if (!valve->retry_ns)
+            program_log("cannot move the events of %s yet: %s", valve->name, error->message);
+        valve->retry_ns = budget->measured_ns + RETRY_NS;
+        return;
+    }
+    valve->was_limited = is_limited;
+    valve->retry_ns = 0;
+    program_log(
+        is_limited
+            ? "filtering %s in the agent, to keep to the budget while context switches are many"
+            : "filtering %s in the kernel again",
+        valve->name);
+}
+
 static void obey(struct budget *budget, uint64_t old_thinning)
 {
     const uint64_t thinning = budget->governor.thinning;
@@ -229,8 +257,11 @@ static void obey(struct budget *budget, uint64_t old_thinning)
                             ? "back at the rate that was asked for"
                             : "thinning the samples, to keep to the budget and lose none");
     }
-    for (unsigned i = 0; i < budget->taps->len; i++)
-        obey_tap(budget, i);
+    for (unsigned i = 0; i < budget->taps->len; i++) {
+        if (i != TAP_SCOPE)
+            obey_tap(budget, i);
+    }
+    obey_scope(budget);
 }
 
 void budget_watch(struct budget *budget, uint64_t agent_ns)
@@ -276,7 +307,7 @@ static void scale_set(const struct budget *budget, struct slicing slicing)
     for (unsigned i = 0; i < options->events->len; i++)
         events[i] = (struct sliced_event){
             .is_included = sampler_set_of(options->sampler, i) == slicing.set,
-            .hit_ns = (double)sampler_hit_ns(options->sampler, i, options->costs),
+            .hit_ns = (double)sampler_hit_ns(options->sampler, i),
         };
     slicing.events = events;
     slices_scale(capture_open_batch(options->capture), &slicing);
@@ -286,7 +317,7 @@ void budget_scale(struct budget *budget, uint64_t start_ns, uint64_t end_ns)
 {
     const struct budget_options *options = &budget->options;
     /* While the periods still say how many hits there were. */
-    const struct sampler_work work = sampler_measure_work(options->sampler, options->costs);
+    const struct sampler_work work = sampler_measure_work(options->sampler);
     for (unsigned set = 0; set < options->events->len; set++) {
         const struct valve *valve = valve_at(budget, TAP_EVENTS + set);
         if (valve->pauses->len > 0)
@@ -312,10 +343,10 @@ void budget_account(struct budget *budget, struct batch *batch, int64_t wall_off
     for (unsigned i = 0; i < budget->options.events->len; i++)
         ARRAY_AT(struct batch_event, batch->events, i)->paused_ns =
             pauses_within_ns(valve_at(budget, budget->event_taps[i])->pauses, start_ns, end_ns);
-    uint64_t *const totals_ns[TAP_EVENTS] = { [TAP_SIDEBAND] = &batch->stats.sideband_paused_ns,
-                                              [TAP_SYSCALLS] = &batch->stats.syscalls_paused_ns,
-                                              [TAP_EXITS] = &batch->stats.exits_paused_ns };
-    for (unsigned i = 0; i < TAP_EVENTS; i++)
+    uint64_t *const totals_ns[] = { [TAP_SIDEBAND] = &batch->stats.sideband_paused_ns,
+                                    [TAP_SYSCALLS] = &batch->stats.syscalls_paused_ns,
+                                    [TAP_EXITS] = &batch->stats.exits_paused_ns };
+    for (unsigned i = 0; i < G_N_ELEMENTS(totals_ns); i++)
         *totals_ns[i] = pauses_within_ns(valve_at(budget, i)->pauses, start_ns, end_ns);
     ARRAY_FOREACH (struct valve, valve, budget->valves)
         pauses_forget(valve->pauses, end_ns);

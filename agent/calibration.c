@@ -5,6 +5,7 @@
 #include "agent/tracepoints.h"
 #include "common/base/clock.h"
 
+#include <linux/hw_breakpoint.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -21,13 +22,16 @@ enum {
     ROUNDS = 31,
     POLLS_PER_ROUND = 256,
     CALLS_PER_ROUND = 16,
-    /* Fitted to the slowdowns of a deep stack, and of loops of system calls. */
+    /* Fitted to the slowdowns of a deep stack, and of loops of system calls, switches and uprobes.
+     */
     STEPS_PER_FRAME = 3,
     STEPS_PER_PROBE = 8,
     STEPS_PER_HIT = 5,
     STEPS_PER_SYSCALL_HIT = 11,
     STEPS_PER_PASS = 2,
     STEPS_PER_SYSCALL_PASS = 4,
+    STEPS_PER_RESCHEDULING = 16,
+    STEPS_PER_TRAP = 10, /* Beyond entering the kernel. */
     RING_PAGES = 1 + 4,
 };
 
@@ -177,7 +181,32 @@ struct unit_costs calibration_measure(void)
     costs.syscall_hit_ns = STEPS_PER_SYSCALL_HIT * step_ns;
     costs.pass_ns = STEPS_PER_PASS * step_ns;
     costs.syscall_pass_ns = STEPS_PER_SYSCALL_PASS * step_ns;
+    costs.rescheduling_ns = STEPS_PER_RESCHEDULING * step_ns;
+    costs.trap_ns = calibration_time_call() + STEPS_PER_TRAP * step_ns;
+    costs.single_step_ns = costs.interrupt_sample_ns;
     return costs;
+}
+
+static void write_word(void *word)
+{
+    *(volatile uint64_t *)word = 1;
+}
+
+/*
+ * A uprobe of our own would need CAP_SYS_ADMIN. A watchpoint raises the same debug exception as a
+ * single step, which is most of the cost, above all in a VM.
+ */
+void calibration_measure_single_step(struct unit_costs *costs)
+{
+    uint64_t word = 0;
+    const struct perf_event_attr watchpoint = { .type = PERF_TYPE_BREAKPOINT,
+                                                .bp_type = HW_BREAKPOINT_W,
+                                                .bp_addr = (uintptr_t)&word,
+                                                .bp_len = sizeof(word) };
+    const uint64_t step_ns = measure_record(watchpoint, write_word, &word);
+    /* Where a hypervisor only pretends to have watchpoints, none fires. */
+    if (step_ns > costs->trap_ns / 2)
+        costs->single_step_ns = step_ns;
 }
 
 static void call_often(void *number)
@@ -205,18 +234,12 @@ struct call_times {
     uint64_t sample_ns;  /* What a sample adds to that. */
 };
 
-static void keep_id(void *id, G_GNUC_UNUSED const char *name, uint64_t found,
-                    G_GNUC_UNUSED const char *format)
-{
-    *(uint64_t *)id = found;
-}
-
 /* `hit_ns` is 0 if the tracepoint does not open. */
 static struct call_times time_traced_calls(void)
 {
     struct call_times times = { .plain_ns = time_call(SYS_getegid) };
-    uint64_t id = 0;
-    if (!tracepoints_find("syscalls:sys_enter_getegid", keep_id, &id, NULL))
+    const uint64_t id = tracepoints_id("syscalls:sys_enter_getegid");
+    if (id == 0)
         return times;
     struct perf_event_attr attr = { .type = PERF_TYPE_TRACEPOINT, .config = id };
     const int fd = kernel_open_event(&attr, 0, -1, 0);
@@ -226,7 +249,7 @@ static struct call_times time_traced_calls(void)
     times.hit_ns = time_call(SYS_getegid);
     attr.sample_period = 1;
     times.sample_ns = measure_record(attr, call_often, &(long){ SYS_getegid }) / CALLS_PER_ROUND;
-    struct passes *passes = passes_open("sys_enter");
+    struct passes *passes = passes_open_program("sys_enter");
     times.counted_ns = time_call(SYS_getgid);
     passes_free(passes);
     close(fd);

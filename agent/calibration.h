@@ -14,6 +14,8 @@ struct unit_costs {
     uint64_t hit_ns;         /* One hit of a tracepoint or a software event that is only counted. */
     uint64_t syscall_hit_ns; /* The same for a system call, which then takes a slower path too. */
     uint64_t pass_ns, syscall_pass_ns; /* The part of those that is paid outside the scope too. */
+    uint64_t rescheduling_ns;          /* Stopping or starting one event at a context switch. */
+    uint64_t trap_ns, single_step_ns;  /* The parts of a probe's hit. See struct probe_kind. */
 };
 
 /* Takes about 10 ms of the calling thread's CPU time, and needs no privilege. */
@@ -24,6 +26,9 @@ struct unit_costs calibration_measure(void);
  * It takes about 3 ms of CPU time, and then waits for the kernel. Call it before others are open.
  */
 void calibration_measure_tracepoints(struct unit_costs *costs, bool counts_passes);
+
+/* Replaces the guess for a single step. It takes under a millisecond, and needs no privilege. */
+void calibration_measure_single_step(struct unit_costs *costs);
 
 /* The time of the cheapest system call just now, which shows what probes of it cost. */
 uint64_t calibration_time_call(void);

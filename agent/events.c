@@ -280,7 +280,7 @@ static bool move_event(GArray *events, struct event_spec *event, GError **error)
 }
 
 /* An event, a glob of tracepoints, or a group of those. */
-static bool add_item(GArray *events, const char *text, GError **error)
+static bool add_item(GArray *events, const char *text, const char *host_root, GError **error)
 {
     bool is_group = false;
     g_autoptr(GArray) members = event_syntax_parse(text, &is_group, error);
@@ -292,6 +292,7 @@ static bool add_item(GArray *events, const char *text, GError **error)
         if (!add_by_name(found, words->name, error))
             return false;
         ARRAY_FOREACH (struct event_spec, event, found) {
+            event->probe = probe_kind_of(event->name, event->trace_format, host_root);
             apply_words(event, words);
             if (is_group && !leader)
                 leader = event->name;
@@ -311,7 +312,7 @@ static bool add_requested(GArray *events, const struct capture_request *request,
     if (!request->events)
         add_named(events, "cpu-clock");
     for (char **name = request->events; name && *name; name++) {
-        if (!add_item(events, *name, error))
+        if (!add_item(events, *name, request->host_root ? request->host_root : "/", error))
             return false;
     }
     if (events->len + request->off_cpu > LIMIT_EVENTS)
@@ -343,11 +344,12 @@ GArray *events_resolve(const struct capture_request *request, uint64_t max_frequ
                                                                    : NULL;
 }
 
-/* The rest of the format follows it. */
+/* The rest of the format follows it. NULL for a probe, whose name is anyone's choice. */
 static const char *tracepoint_name(const struct event_spec *event)
 {
     static const char heading[] = "name: ";
-    return event->trace_format && g_str_has_prefix(event->trace_format, heading)
+    return !event->probe.traps && event->trace_format &&
+                   g_str_has_prefix(event->trace_format, heading)
                ? event->trace_format + strlen(heading)
                : NULL;
 }

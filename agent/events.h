@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/options.h"
+#include "agent/probe_kind.h"
 
 #include <linux/perf_event.h>
 
@@ -17,6 +18,7 @@ struct event_spec {
     bool needs_kernel;           /* It was asked for with :k. */
     struct perf_event_attr attr; /* Only which event, its modifiers and its rate. */
     char *trace_format;          /* A tracepoint's, as tracefs gives it; or NULL. */
+    struct probe_kind probe;
 };
 
 /* The struct event_spec of each event asked for, once each. The caller unrefs the result. */

@@ -1,6 +1,6 @@
 /*
- * How often each CPU passes an open tracepoint. Samples do not show it: the tracepoint also slows
- * threads outside the scope, and one system call's slows every other.
+ * How often each CPU passes an open event. Samples do not show it: the event also slows threads
+ * outside the scope, and one system call's tracepoint slows every other.
  */
 #pragma once
 
@@ -12,14 +12,21 @@
 
 struct passes;
 
-/* Starts counting. NULL without eBPF, or if the name is that of a kprobe or a uprobe. */
-struct passes *passes_open(const char *tracepoint);
+/* Starts counting at one of the kernel's own tracepoints. NULL without eBPF. */
+struct passes *passes_open_program(const char *tracepoint);
+/* Starts counting as a struct hit_counter does, which costs more. NULL if that is refused. */
+struct passes *passes_open_counter(uint32_t type, uint64_t config, uint64_t step);
 /* Accepts NULL. */
 void passes_free(struct passes *passes);
 DEFINE_AUTO(passes)
 
-/* While it counts, it keeps the tracepoint open itself. Accepts NULL. */
+/* While it counts, it keeps the event open itself. Accepts NULL. */
 void passes_enable(struct passes *passes, bool enabled);
+/* Takes in the CPUs that have come online. Accepts NULL. */
+void passes_follow_cpus(struct passes *passes);
 
 /* A uint64_t for each possible CPU, since the last call. Valid until the next. */
 const GArray *passes_take(struct passes *passes);
+
+/* See hit_counter_alarm_fd(). -1 for a program, and for NULL. */
+int passes_alarm_fd(const struct passes *passes);

@@ -133,6 +133,7 @@ struct sampler *sampler_open(const struct sampler_options *options, GError **err
     sampler->work.events = g_new0(struct event_work, options->events->len);
     sampler->work.slice_passes = ARRAY_NEW(struct pass_cost);
     sampler_make_channels(sampler);
+    sampler_open_passes(sampler);
     return attach_all(sampler, error) ? g_steal_pointer(&sampler) : NULL;
 }
 
@@ -149,6 +150,7 @@ void sampler_free(struct sampler *sampler)
     g_array_unref(sampler->work.slice_passes);
     for (struct channel *channel = sampler->channels; channel < sampler->extra; channel++)
         passes_free(channel->passes);
+    passes_free(sampler->switches);
     g_free(sampler->channels);
     g_free(sampler);
 }
@@ -169,6 +171,9 @@ bool sampler_reopen(struct sampler *sampler, GError **error)
 {
     detach_all(sampler);
     capture_resync(sampler->options.capture);
+    for (struct channel *channel = sampler->channels; channel < sampler->extra; channel++)
+        passes_follow_cpus(channel->passes);
+    passes_follow_cpus(sampler->switches);
     return attach_all(sampler, error);
 }
 

@@ -21,7 +21,8 @@ struct sampler_options {
     bool starts_at_exec; /* It has yet to exec, and what it does before is of no interest. */
     const char *cgroup_mount_point; /* Needed if the request names cgroups. */
     bool counts_faults;             /* Each fault then costs a little more. */
-    bool counts_passes;             /* Of tracepoints, for their cost, which then grows a little. */
+    bool counts_passes;             /* And switches, for their cost, which then grows a little. */
+    const struct unit_costs *costs;
     struct capture *capture;
     struct kernel_unwinder *unwinder; /* Or NULL. */
 };
@@ -49,9 +50,16 @@ int sampler_cgroup_fd(const struct sampler *sampler);
 /* Moves the events after cgroups that were made or removed. After an error they stay as they were.
  */
 bool sampler_follow_cgroups(struct sampler *sampler, GError **error);
+/*
+ * Moves the events from cgroups to the whole host, or back. The scope stays, as the capture filters
+ * samples too. After an error they stay as they were.
+ */
+bool sampler_set_wide(struct sampler *sampler, bool is_wide, GError **error);
+/* Polls readable once whenever `scope_ns` has grown by a fifth of the budget's credit; or -1. */
+int sampler_alarm_fd(const struct sampler *sampler);
 
 /* Gives a batch the sockets, and the losses, faults, multiplexing and costs since the last call. */
-void sampler_account(struct sampler *sampler, const struct unit_costs *costs, struct batch *batch);
+void sampler_account(struct sampler *sampler, struct batch *batch);
 
 /* Whether a CPU has come or gone since the host's events were opened. */
 bool sampler_has_stale_cpus(const struct sampler *sampler);
@@ -94,14 +102,14 @@ struct sampler_work {
     uint64_t samples, sideband_records, switches;
     /* Estimates, each summed over the reads for the CPU that had most in that read. */
     uint64_t sampling_ns, sideband_ns, switch_ns;
+    uint64_t scope_ns;         /* Of context switches, while the events are attached to cgroups. */
     struct event_work *events; /* None of it is in the figures above. */
     uint64_t sample_ns;        /* The cost of one, at the latest mix of events and depths. */
     GArray *slice_passes;      /* struct pass_cost, of the open batch. */
 };
 
-struct sampler_work sampler_measure_work(struct sampler *sampler, const struct unit_costs *costs);
+struct sampler_work sampler_measure_work(struct sampler *sampler);
 
 /* What a unit of the event's period costs, beyond a sample and a counted pass; 0 if it is no hit.
  */
-uint64_t sampler_hit_ns(const struct sampler *sampler, unsigned event,
-                        const struct unit_costs *costs);
+uint64_t sampler_hit_ns(const struct sampler *sampler, unsigned event);

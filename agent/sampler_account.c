@@ -73,95 +73,6 @@ static uint64_t mean_sample_cost_ns(const struct sampler *sampler, const struct 
     return count ? total_ns / count : cost_of_event(sampler->channels, costs);
 }
 
-static uint64_t pass_ns(const struct event_spec *event, const struct unit_costs *costs)
-{
-    if (!event_has_hits(event)) /* Its samples do not say how many passes were hits. */
-        return costs->hit_ns;
-    return event_is_syscall(event) ? costs->syscall_pass_ns : costs->pass_ns;
-}
-
-/* The counts are by CPU number. */
-static void charge_event(struct sampler *sampler, unsigned event, const uint64_t *counts,
-                         size_t cpu_count, struct cost each)
-{
-    uint64_t most = 0;
-    for (unsigned row = 0; row < sampler->cpus->len; row++) {
-        const size_t cpu = (size_t)ARRAY_AT(struct cpu_rings, sampler->cpus, row)->cpu;
-        const uint64_t count = cpu < cpu_count ? counts[cpu] : 0;
-        sampler->counts[row].probes.count += count * each.count;
-        sampler->counts[row].probes.time_ns += count * each.time_ns;
-        most = MAX(most, count);
-    }
-    sampler->work.events[event].kernel_ns += most * each.time_ns;
-}
-
-static void note_slice_passes(struct sampler *sampler, unsigned set, const GArray *counts,
-                              uint64_t each_ns)
-{
-    const uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
-    for (uint32_t cpu = 0; cpu < counts->len; cpu++) {
-        const struct pass_cost cost = { now_ns, *ARRAY_AT(uint64_t, counts, cpu) * each_ns, cpu,
-                                        set };
-        if (cost.cost_ns > 0)
-            g_array_append_val(sampler->work.slice_passes, cost);
-    }
-}
-
-static void measure_passes(struct sampler *sampler, const struct unit_costs *costs)
-{
-    const GArray *events = sampler->options.events;
-    for (unsigned i = 0; i < events->len; i++) {
-        const struct channel *channel = &sampler->channels[i];
-        if (!channel->passes)
-            continue;
-        const GArray *counts = passes_take(channel->passes);
-        const uint64_t each_ns = pass_ns(ARRAY_AT(struct event_spec, events, i), costs);
-        charge_event(sampler, i, ARRAY_AT(uint64_t, counts, 0), counts->len,
-                     (struct cost){ .count = 1, .time_ns = each_ns });
-        if (channel->slice_period)
-            note_slice_passes(sampler, channel->set, counts, each_ns);
-    }
-}
-
-static bool has_counted_passes(const struct sampler *sampler, unsigned index)
-{
-    const struct event_spec *event = ARRAY_AT(struct event_spec, sampler->options.events, index);
-    return sampler->channels[index].passes || (event_is_syscall(event) && sampler->counts_calls);
-}
-
-uint64_t sampler_hit_ns(const struct sampler *sampler, unsigned event,
-                        const struct unit_costs *costs)
-{
-    const struct event_spec *spec = ARRAY_AT(struct event_spec, sampler->options.events, event);
-    if (!event_has_hits(spec))
-        return 0;
-    return (event_is_syscall(spec) ? costs->syscall_hit_ns : costs->hit_ns) -
-           (has_counted_passes(sampler, event) ? pass_ns(spec, costs) : 0);
-}
-
-static void measure_hits(struct sampler *sampler, const struct unit_costs *costs,
-                         const struct batch *batch)
-{
-    const GArray *events = sampler->options.events, *cpus = sampler->cpus;
-    const size_t cpu_count = (size_t)ARRAY_AT(struct cpu_rings, cpus, cpus->len - 1)->cpu + 1;
-    g_autofree uint64_t *hits = NULL; /* By event and CPU. Most captures never need it. */
-    for (; sampler->seen_samples < batch->samples->len; sampler->seen_samples++) {
-        const struct sample *sample =
-            ARRAY_AT(struct sample, batch->samples, sampler->seen_samples);
-        if (sample->period <= 1 || sample->cpu >= cpu_count ||
-            !event_has_hits(ARRAY_AT(struct event_spec, events, sample->event)))
-            continue;
-        hits = hits ? hits : g_new0(uint64_t, events->len * cpu_count);
-        hits[sample->event * cpu_count + sample->cpu] += sample->period - 1;
-    }
-    for (unsigned event = 0; hits && event < events->len; event++) {
-        if (event_has_hits(ARRAY_AT(struct event_spec, events, event)))
-            charge_event(sampler, event, &hits[event * cpu_count], cpu_count,
-                         (struct cost){ .count = !has_counted_passes(sampler, event),
-                                        .time_ns = sampler_hit_ns(sampler, event, costs) });
-    }
-}
-
 /* Each rationed event pays its part of the samples' cost. Thinning can save the rest. */
 static void charge_samples(struct sampler *sampler, uint64_t samples, uint64_t cost_ns)
 {
@@ -185,8 +96,9 @@ static void charge_samples(struct sampler *sampler, uint64_t samples, uint64_t c
     sampler->work.sampling_ns += cost_ns;
 }
 
-struct sampler_work sampler_measure_work(struct sampler *sampler, const struct unit_costs *costs)
+struct sampler_work sampler_measure_work(struct sampler *sampler)
 {
+    const struct unit_costs *costs = sampler->options.costs;
     uint64_t new_samples = 0, most_samples = 0, most_records = 0, most_switches = 0;
     for (unsigned i = 0; i < sampler->cpus->len; i++) {
         uint64_t samples = sampler->counts[i].sampling.count - sampler->measured[i].sampling.count;
@@ -203,8 +115,8 @@ struct sampler_work sampler_measure_work(struct sampler *sampler, const struct u
         most_records = MAX(most_records, records);
     }
     const struct batch *batch = capture_open_batch(sampler->options.capture);
-    measure_hits(sampler, costs, batch);
-    measure_passes(sampler, costs);
+    sampler_measure_hits(sampler, batch);
+    sampler_measure_passes(sampler);
     sampler->samples += new_samples;
     /* Pricing walks stacks, which is too dear for each wake-up. */
     if (sampler->work.sample_ns == 0 ||
@@ -247,8 +159,9 @@ static void account_thinning(struct sampler *sampler, struct batch *batch)
     }
 }
 
-void sampler_account(struct sampler *sampler, const struct unit_costs *costs, struct batch *batch)
+void sampler_account(struct sampler *sampler, struct batch *batch)
 {
+    const struct unit_costs *costs = sampler->options.costs;
     ARRAY_FOREACH (struct target, target, sampler->targets)
         attachment_tally(target->attachment);
     attachment_tally(sampler->output_attachment);
@@ -263,9 +176,9 @@ void sampler_account(struct sampler *sampler, const struct unit_costs *costs, st
     account_thinning(sampler, batch);
     g_array_append_vals(batch->sockets, sampler->sockets->data, sampler->sockets->len);
 
-    measure_hits(sampler, costs, batch);
+    sampler_measure_hits(sampler, batch);
     sampler->seen_samples = 0;
-    sampler_measure_work(sampler, costs);
+    sampler_measure_work(sampler);
     g_array_set_size(sampler->work.slice_passes, 0);
     uint64_t sample_ns = mean_sample_cost_ns(sampler, costs, batch);
     for (unsigned i = 0; i < sampler->cpus->len; i++) {

@@ -162,18 +162,6 @@ static void join_sets(struct sampler *sampler)
     sampler->extra[SIDEBAND].set = SAMPLER_SIDEBAND;
 }
 
-static void count_passes(struct sampler *sampler)
-{
-    struct channel *channel = sampler->channels;
-    ARRAY_FOREACH (const struct event_spec, event, sampler->options.events) {
-        g_autofree char *tracepoint = event_raw_tracepoint(event);
-        if (tracepoint && !(sampler->counts_calls && event_is_syscall(event)))
-            channel->passes = passes_open(tracepoint);
-        sampler->counts_calls |= event_is_syscall(event) && channel->passes;
-        channel++;
-    }
-}
-
 void sampler_make_channels(struct sampler *sampler)
 {
     const struct sampler_options *options = &sampler->options;
@@ -191,6 +179,4 @@ void sampler_make_channels(struct sampler *sampler)
     sampler->extra[MINOR_FAULTS] = counter_channel(options, PERF_COUNT_SW_PAGE_FAULTS_MIN);
     sampler->extra[SIDEBAND] = sideband_channel(options);
     join_sets(sampler);
-    if (options->counts_passes)
-        count_passes(sampler);
 }

@@ -36,7 +36,9 @@ struct sampler {
     struct sampler_work work;
     unsigned seen_samples; /* Those of the open batch whose hits are in `work`. */
     bool is_enabled;
-    bool counts_calls;             /* The channel of the first system call has `passes`. */
+    bool is_wide;            /* Its events are on the root, whatever the scope. */
+    struct passes *switches; /* Or NULL. Counted while events are attached to cgroups. */
+    uint64_t switch_price_ns;
     uint64_t samples, next_priced; /* So far, and when one is priced again. */
     uint64_t thinning;             /* The most that any event is thinned by. */
     uint64_t measured_ns;
@@ -46,6 +48,12 @@ struct sampler {
 
 /* Sets `channels`, `extra` and `outputs`, and tells the capture of them. */
 void sampler_make_channels(struct sampler *sampler);
+
+/* Sets `switches`, and each channel's `passes` and `price`. */
+void sampler_open_passes(struct sampler *sampler);
+/* Each adds what is new to `counts` and `work`. */
+void sampler_measure_passes(struct sampler *sampler);
+void sampler_measure_hits(struct sampler *sampler, const struct batch *batch);
 
 /* An empty array for `targets`, which frees what is taken out of it. */
 GArray *sampler_targets_new(void);

@@ -15,12 +15,26 @@ GArray *sampler_targets_new(void)
     return targets;
 }
 
+static bool narrows(const struct sampler *sampler, const struct anchor *anchor)
+{
+    return anchor && anchor->folder &&
+           strcmp(anchor->folder, sampler->options.cgroup_mount_point) != 0;
+}
+
+static void count_switches_if_narrowed(struct sampler *sampler)
+{
+    bool is_narrowed = false;
+    ARRAY_FOREACH (const struct target, target, sampler->targets)
+        is_narrowed |= narrows(sampler, &target->anchor);
+    passes_enable(sampler->switches, is_narrowed);
+}
+
 /* The anchor may be NULL. */
 static bool attach(struct sampler *sampler, int pid, const struct anchor *anchor,
                    struct channel *first, struct channel *last, GError **error)
 {
-    bool narrows = anchor && strcmp(anchor->folder, sampler->options.cgroup_mount_point) != 0;
-    const struct attachment_target where = { pid, narrows ? anchor->folder : NULL };
+    const struct attachment_target where = { pid,
+                                             narrows(sampler, anchor) ? anchor->folder : NULL };
     struct target target = {
         .attachment = attachment_open(where, first, (size_t)(last - first) + 1, sampler->cpus,
                                       sampler->options.capture, error),
@@ -62,8 +76,9 @@ static bool attach_threads(struct sampler *sampler, GError **error)
 static GArray *watch_and_find_anchors(struct sampler *sampler)
 {
     const struct sampler_options *options = &sampler->options;
-    anchor_watch_renew(&sampler->watch, options->cgroup_mount_point, options->request->cgroups);
-    return anchors_find(options->cgroup_mount_point, options->request->cgroups);
+    char *const *globs = sampler->is_wide ? (char *[]){ "/", NULL } : options->request->cgroups;
+    anchor_watch_renew(&sampler->watch, options->cgroup_mount_point, globs);
+    return anchors_find(options->cgroup_mount_point, globs);
 }
 
 static bool attach_host(struct sampler *sampler, GError **error)
@@ -81,6 +96,7 @@ static bool attach_host(struct sampler *sampler, GError **error)
         if (!attach_anchor(sampler, anchor, error))
             return false;
     }
+    count_switches_if_narrowed(sampler);
     return true;
 }
 
@@ -132,14 +148,8 @@ static bool should_move(const struct sampler *sampler, GArray *anchors)
     return true;
 }
 
-bool sampler_follow_cgroups(struct sampler *sampler, GError **error)
+static bool move_to(struct sampler *sampler, GArray *anchors, GError **error)
 {
-    if (!sampler->watch.watches)
-        return true;
-    g_autoptr(GArray) anchors = watch_and_find_anchors(sampler);
-    if (!should_move(sampler, anchors))
-        return true;
-
     GArray *targets = sampler->targets;
     unsigned old_count = targets->len;
     ARRAY_FOREACH (struct anchor, anchor, anchors) {
@@ -151,14 +161,32 @@ bool sampler_follow_cgroups(struct sampler *sampler, GError **error)
     for (unsigned i = 0; i < targets->len; i++) {
         struct target *target = ARRAY_AT(struct target, targets, i);
         if (i >= old_count || is_outdated(target, anchors))
-            attachment_enable(target->attachment, i >= old_count);
+            attachment_enable(target->attachment, i >= old_count && sampler->is_enabled);
     }
     for (unsigned i = old_count; i-- > 0;) {
         struct target *target = ARRAY_AT(struct target, targets, i);
         if (is_outdated(target, anchors)) {
-            attachment_tally(target->attachment);
+            attachment_retire(target->attachment, sampler->options.capture);
             g_array_remove_index(targets, i);
         }
     }
+    count_switches_if_narrowed(sampler);
     return true;
+}
+
+bool sampler_follow_cgroups(struct sampler *sampler, GError **error)
+{
+    if (!sampler->watch.watches)
+        return true;
+    g_autoptr(GArray) anchors = watch_and_find_anchors(sampler);
+    return !should_move(sampler, anchors) || move_to(sampler, anchors, error);
+}
+
+bool sampler_set_wide(struct sampler *sampler, bool is_wide, GError **error)
+{
+    sampler->is_wide = is_wide;
+    g_autoptr(GArray) anchors = watch_and_find_anchors(sampler);
+    const bool has_moved = move_to(sampler, anchors, error);
+    sampler->is_wide = has_moved ? is_wide : !is_wide;
+    return has_moved;
 }

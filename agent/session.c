@@ -117,6 +117,7 @@ static bool open_sampler(struct session *session, GError **error)
         .cgroup_mount_point = cgroups_mount_point(session->cgroups),
         .counts_faults = !session->activity,
         .counts_passes = options->request->budget > 0 && !options->request->is_idle,
+        .costs = &session->costs,
         .capture = session->capture,
         .unwinder = session->unwinder,
     };
@@ -156,6 +157,19 @@ static bool open_activity(struct session *session, GError **error)
     return false;
 }
 
+static void calibrate(struct session *session)
+{
+    const struct capture_request *request = session->options.request;
+    session->costs = calibration_measure();
+    if (has_tracepoint(session->events) && !request->is_idle)
+        calibration_measure_tracepoints(&session->costs, request->budget > 0);
+    bool has_steps = false;
+    ARRAY_FOREACH (const struct event_spec, event, session->events)
+        has_steps |= event->probe.is_stepped;
+    if (has_steps)
+        calibration_measure_single_step(&session->costs);
+}
+
 static struct session *open_parts(const struct session_options *options, GError **error)
 {
     raise_file_limit();
@@ -178,9 +192,7 @@ static struct session *open_parts(const struct session_options *options, GError 
         .skip_idle = !has_tracepoint(session->events),
     });
     capture_set_machine(session->capture, HOST_IS_X86_64 ? "x86_64" : NULL);
-    session->costs = calibration_measure();
-    if (has_tracepoint(session->events) && !options->request->is_idle)
-        calibration_measure_tracepoints(&session->costs, options->request->budget > 0);
+    calibrate(session);
     /* In this order, so that the kernel's types and kallsyms are never both in memory. */
     if (!open_activity(session, error) || !open_sampler(session, error))
         return NULL;
@@ -289,7 +301,7 @@ static bool end_batch(struct session *session, bool is_final, GError **error)
     session->sequence++;
     set_times(session, batch, session->flushed_ns);
     batch->header.is_final = is_final;
-    sampler_account(session->sampler, &session->costs, batch);
+    sampler_account(session->sampler, batch);
     cpu_stat_account(session->cpu_stat, !session->options.pid, batch);
     if (session->activity)
         activity_account(session->activity, &session->costs, batch);
@@ -343,7 +355,7 @@ static void follow_cgroups(struct session *session)
         program_log("cannot follow a change of cgroups: %s", error->message);
 }
 
-/* What is polled, in order: stop descriptors, the cgroup watch, sample rings, side-band rings. */
+/* What is polled, in order: stops, the cgroup watch, the alarm, sample rings, side-band rings. */
 struct watched {
     GArray *fds; /* struct pollfd */
     unsigned stop_count, cgroup_index, sideband_index;
@@ -355,6 +367,8 @@ static void watch_sampler(const struct session *session, struct watched *watched
     g_array_set_size(watched->fds, watched->stop_count);
     const struct pollfd cgroups = { .fd = sampler_cgroup_fd(session->sampler), .events = POLLIN };
     g_array_append_val(watched->fds, cgroups);
+    const struct pollfd alarm = { .fd = sampler_alarm_fd(session->sampler), .events = POLLIN };
+    g_array_append_val(watched->fds, alarm);
     sampler_add_sample_fds(session->sampler, watched->fds);
     watched->sideband_index = watched->fds->len;
     sampler_add_sideband_fds(session->sampler, watched->fds);

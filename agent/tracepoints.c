@@ -91,3 +91,22 @@ bool tracepoints_find(const char *pattern, tracepoint_found *found, void *contex
     close(root);
     return matched;
 }
+
+char *tracepoints_read(const char *file)
+{
+    const int root = open_tracefs();
+    if (root < 0)
+        return NULL;
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d/%s", root, file);
+    char *text = NULL;
+    g_file_get_contents(path, &text, NULL, NULL);
+    close(root);
+    return text;
+}
+
+uint64_t tracepoints_id(const char *name)
+{
+    g_autofree char *file = g_strdelimit(g_strdup_printf("events/%s/id", name), ":", '/');
+    g_autofree char *id = tracepoints_read(file);
+    return id ? g_ascii_strtoull(id, NULL, 10) : 0;
+}

@@ -92,6 +92,7 @@ void capture_free(struct capture *capture)
     binaries_free(capture->binaries);
     g_hash_table_unref(capture->sources_by_id);
     g_array_unref(capture->retired_ids);
+    g_clear_pointer(&capture->outside_samples, g_array_unref);
     ARRAY_FOREACH (struct record_source, source, capture->sources) {
         trace_format_free(source->trace_format);
         g_clear_pointer(&source->periods, g_array_unref);
@@ -189,6 +190,13 @@ uint64_t capture_take_pushed(struct capture *capture, uint32_t source)
     const uint64_t pushed = source_at(capture, source)->pushed;
     source_at(capture, source)->pushed = 0;
     return pushed;
+}
+
+GArray *capture_outside_samples(struct capture *capture)
+{
+    if (!capture->outside_samples)
+        capture->outside_samples = ARRAY_NEW(struct bare_sample);
+    return capture->outside_samples;
 }
 
 void capture_add_id(struct capture *capture, uint32_t source, uint64_t id)

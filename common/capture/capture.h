@@ -58,6 +58,12 @@ struct capture_counts {
     uint64_t malformed;     /* Records of any type. */
 };
 
+/* What is left of a sample that is outside the scope. */
+struct bare_sample {
+    uint64_t period;
+    uint32_t event, cpu;
+};
+
 struct capture *capture_new(const struct capture_options *options);
 /* Accepts NULL. */
 void capture_free(struct capture *capture);
@@ -161,3 +167,6 @@ struct batch *capture_open_batch(const struct capture *capture);
 struct batch *capture_take_batch(struct capture *capture, int64_t clock_offset_ns);
 
 struct capture_counts capture_counts(const struct capture *capture);
+/* Those that were left out, as struct bare_sample. The first call starts keeping them, and the
+ * caller empties the array. */
+GArray *capture_outside_samples(struct capture *capture);

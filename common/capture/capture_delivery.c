@@ -101,13 +101,22 @@ static uint64_t period_of(const struct record_source *source, const struct recor
     return record->sample.period;
 }
 
+static void note_outside(struct capture *capture, const struct record_source *source,
+                         const struct record *record)
+{
+    capture->counts.outside_scope++;
+    const struct bare_sample sample = { period_of(source, record), source->event, record->cpu };
+    if (capture->outside_samples)
+        g_array_append_val(capture->outside_samples, sample);
+}
+
 static void add_sample(struct capture *capture, struct record_source *source, struct record *record)
 {
     struct batch *batch = capture->batch;
     struct thread *thread = tasks_thread(capture->tasks, record);
     uint32_t row = attribution_row(capture->attribution, batch, thread, record);
     if (row == ID_NONE) {
-        capture->counts.outside_scope++;
+        note_outside(capture, source, record);
         return;
     }
     /* First, as it may set the period. */

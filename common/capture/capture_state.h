@@ -61,6 +61,7 @@ struct capture {
     struct batch *batch;
     bool has_late_samples;
     struct capture_counts counts;
+    GArray *outside_samples; /* struct bare_sample; NULL unless they are asked for. */
     uint64_t last_pushed_ns, pruned_ns, prunes;
     uint64_t newest_ns, round_ns; /* The latest time pushed: so far, and by the last round's end. */
     uint64_t unrepeated_losses;

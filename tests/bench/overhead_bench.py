@@ -1,13 +1,15 @@
 """The agent's estimate of its cost beside the slowdown measured, its budget, and --syscalls."""
 
+import contextlib
 import json
 import statistics
 import sys
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 from measure import judge, print_table
-from support import cgroups, paths, wire
+from support import cgroups, paths, uprobes, wire
 from support.process import run
 
 STALLS = paths.BUILD / "tests/workloads/stalls"
@@ -22,10 +24,11 @@ class Bench:
     def alone(self, *command):
         return float(run("taskset", "-c", 0, *command).stdout)
 
-    def recorded(self, options, *command):
+    def recorded(self, options, *command, in_scope=True):
         """Returns the command's output. `record -a` runs the same session as the agent."""
+        command = ["taskset", "-c", 0, *command]
         return run(paths.CLI, "record", "-a", "--cgroup", self.cgroup, "-o", self.recording,
-                   *options, "--", *self.cgroup.command("taskset", "-c", 0, *command)).stdout
+                   *options, "--", *(self.cgroup.command(*command) if in_scope else command)).stdout
 
     def ask(self, *arguments):
         return json.loads(run(paths.CLI, *arguments, "-i", self.recording, "--format=json").stdout)
@@ -71,42 +74,96 @@ def governed(bench):
             ("period against cpu.stat", f"{error:+.1%}", "within 10%", abs(error) <= 0.1)]
 
 
-def taken_from_reads(bench, options):
-    """The share of its time that a loop of reads loses, and the estimate of the probes' share."""
+@dataclass
+class Loop:
+    """A program that does one thing `count` times, and prints the nanoseconds for each."""
+    program: list
+    count: int
+    in_scope: bool = True
+    more: tuple = ()
+
+    def command(self, count=None):
+        return [*self.program, count or self.count, *self.more]
+
+
+def taken_from(bench, loop, options):
+    """The share of its time that the loop loses, and the estimate of the probes' share."""
     rounds = []
     for _ in range(ROUNDS):
-        read_ns = float(bench.recorded(options, READS, 1_000_000))
+        each_ns = float(bench.recorded(options, *loop.command(), in_scope=loop.in_scope))
         (cost,) = bench.ask("stats")["costs"]
-        probes_ns = sum(cpu["probes"]["time_ns"] for cpu in cost["cpus"]) / 1_000_000
-        rounds.append((1 - bench.alone(READS, 1_000_000) / read_ns, probes_ns / read_ns))
+        probes_ns = sum(cpu["probes"]["time_ns"] for cpu in cost["cpus"]) / loop.count
+        rounds.append((1 - bench.alone(*loop.command()) / each_ns, probes_ns / each_ns))
     return map(statistics.median, zip(*rounds))
 
 
-def storm(bench, name, options, unbounded):
-    """A loop's speed varies by more than 1%, so the cost is what it loses while the source is on,
-    times the share of the time that it is on, plus the agent's CPU time."""
-    taken, estimate = taken_from_reads(bench, unbounded)
-    bench.recorded(["--budget", "1%", "--interval", "5s", "--duration", "26s", *options],
-                   READS, 10 ** 12)
-    settled = wire.read_recording(bench.recording)[-5:-1]
-    elapsed_ns = settled[-1]["header"]["end_ns"] - settled[0]["header"]["start_ns"]
-    running = 1 - sum(batch["stats"].get("syscalls_paused_ns", 0)
-                      + wire.column(batch, "events", "paused_ns")[0]
-                      for batch in settled) / elapsed_ns
-    agent = sum(batch["stats"]["agent_cpu_ns"] for batch in settled) / elapsed_ns
+def paused_share(batches, elapsed_ns):
+    return sum(batch["stats"].get("syscalls_paused_ns", 0)
+               + wire.column(batch, "events", "paused_ns")[0] for batch in batches) / elapsed_ns
+
+
+def judge_storm(name, taken, estimate, running, agent):
     print(f"{name} takes {taken:.1%} and is on for {running:.2%}; the agent takes {agent:.2%}\n")
     ratio, total = estimate / taken, running * taken + agent
     return [(f"estimate / slowdown of {name}", f"{ratio:.2f}", "0.5 to 2", 0.5 <= ratio <= 2),
             (f"cost of a storm on {name}", f"{total:.2%}", "1% or less", total <= 0.01)]
 
 
+def span_ns(batches):
+    return batches[-1]["header"]["end_ns"] - batches[0]["header"]["start_ns"]
+
+
+def agent_share(batches):
+    return sum(batch["stats"]["agent_cpu_ns"] for batch in batches) / span_ns(batches)
+
+
+def storm(bench, name, loop, options, period=()):
+    """A loop's speed varies by more than 1%, so the cost is what it loses while the source is on,
+    times the share of the time that it is on, plus the agent's CPU time."""
+    # With a budget, passes are counted, which has its own cost.
+    taken, estimate = taken_from(bench, loop, [*options, *period, "--budget", "100%"])
+    bench.recorded(["--budget", "1%", "--interval", "5s", "--duration", "26s", *options],
+                   *loop.command(10 ** 12), in_scope=loop.in_scope)
+    settled = wire.read_recording(bench.recording)[-5:-1]
+    return judge_storm(name, taken, estimate, 1 - paused_share(settled, span_ns(settled)),
+                       agent_share(settled))
+
+
 def storms(bench):
-    tracepoint = ["-e", "syscalls:sys_enter_pread64"]
-    other = ["-e", "syscalls:sys_enter_getsid"]
-    roomy = ["--budget", "100%"]  # With a budget, passes are counted, which has its own cost.
-    return (storm(bench, "a tracepoint", tracepoint, [*tracepoint, "-c", 10000, *roomy])
-            + storm(bench, "another call's tracepoint", other, [*other, *roomy])
-            + storm(bench, "--syscalls", ["--syscalls"], ["--syscalls"]))
+    reads = Loop([READS], 1_000_000)
+    faults = Loop([paths.STORMS, "faults"], 300_000, in_scope=False)
+    return (storm(bench, "a tracepoint", reads, ["-e", "syscalls:sys_enter_pread64"], ["-c", 10000])
+            + storm(bench, "another call's tracepoint", reads, ["-e", "syscalls:sys_enter_getsid"])
+            + storm(bench, "--syscalls", reads, ["--syscalls"])
+            + storm(bench, "faults outside the scope", faults, ["-e", "page-faults"]))
+
+
+def uprobe_storms(bench):
+    with contextlib.closing(uprobes.Uprobes(bench.recording.parent)) as probes:
+        inside, outside = (Loop([probes.program, "labels"], 100_000, in_scope)
+                           for in_scope in (True, False))
+        stepped, emulated = ["-e", probes.add("at_load")], ["-e", probes.add("at_nop")]
+        returning = ["-e", probes.add("pass_labels", at_return=True)]
+        return (storm(bench, "a stepped uprobe", inside, stepped, ["-c", 10000])
+                + storm(bench, "that outside the scope", outside, stepped)
+                + storm(bench, "an emulated one outside", outside, emulated)
+                + storm(bench, "one for a return outside", outside, returning))
+
+
+def switch_storms(bench):
+    """Switches are counted only while they cost, so the count gives the time for which they do."""
+    loop = Loop([paths.STORMS, "exchanges"], 100_000, False, [bench.cgroup.folder / "cgroup.procs"])
+    targets = []
+    for hz in 49, 999:
+        taken, estimate = taken_from(bench, loop, ["-F", hz, "--budget", "100%"])
+        bench.recorded(["-F", hz, "--budget", "1%", "--duration", "55s"], *loop.command(10 ** 12),
+                       in_scope=False)
+        batches = wire.read_recording(bench.recording)
+        switches = sum(sum(wire.column(batch, "cpu_costs", "probe_count")) for batch in batches)
+        running_ns = switches / 2 * bench.alone(*loop.command()) / (1 - taken)
+        targets += judge_storm(f"switches into the scope at {hz} Hz", taken, estimate,
+                               running_ns / span_ns(batches), agent_share(batches))
+    return targets
 
 
 def totals(bench):
@@ -147,7 +204,8 @@ def main():
         with tempfile.TemporaryDirectory(prefix="fleetprof-bench-") as name:
             bench = Bench(Path(name), cgroup)
             totals(bench)
-            return judge(estimates(bench) + governed(bench) + storms(bench) + system_calls(bench))
+            return judge(estimates(bench) + governed(bench) + storms(bench) + uprobe_storms(bench)
+                         + switch_storms(bench) + system_calls(bench))
     finally:
         cgroup.remove()
 

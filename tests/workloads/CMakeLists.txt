@@ -24,3 +24,8 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
 endif()
 
 add_executable(reads reads.c)
+
+# Position-independent, so that a symbol's value is its offset in the file.
+add_executable(storms storms.c)
+target_compile_options(storms PRIVATE -fPIE)
+target_link_options(storms PRIVATE -pie)

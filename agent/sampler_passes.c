@@ -1,0 +1,172 @@
+/* What a sampler's events cost apart from their samples: passes, hits and context switches. */
+#include "agent/hit_counter.h"
+#include "agent/sampler_state.h"
+#include "agent/tracepoints.h"
+
+enum {
+    MIN_COUNTER_STEP = 16, /* Its empty samples then cost next to nothing. */
+};
+
+/* Where a program cannot count them. */
+static struct passes *open_counter(const struct sampler *sampler, const struct event_spec *event)
+{
+    const struct perf_event_attr *attr = &event->attr;
+    if (event_is_syscall(event))
+        return passes_open_counter(PERF_TYPE_TRACEPOINT, tracepoints_id("raw_syscalls:sys_enter"),
+                                   MIN_COUNTER_STEP);
+    if (attr->type == PERF_TYPE_TRACEPOINT && !event_has_hits(event)) /* The scheduler's times. */
+        return passes_open_counter(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES,
+                                   MIN_COUNTER_STEP);
+    /* Otherwise its samples show every hit, but a probe's long period would show them too late. */
+    const bool is_needed = sampler->options.request->cgroups || event->probe.traps > 0;
+    return is_needed && event_has_hits(event)
+               ? passes_open_counter(attr->type, attr->config, MIN_COUNTER_STEP)
+               : NULL;
+}
+
+static enum pass_counting count_passes(struct sampler *sampler, unsigned index)
+{
+    const struct event_spec *event = ARRAY_AT(struct event_spec, sampler->options.events, index);
+    struct channel *channel = &sampler->channels[index];
+    g_autofree char *tracepoint = event_raw_tracepoint(event);
+    channel->passes = tracepoint ? passes_open_program(tracepoint) : NULL;
+    if (channel->passes)
+        return PASSES_BY_PROGRAM;
+    channel->passes = open_counter(sampler, event);
+    return channel->passes ? PASSES_BY_COUNTER : PASSES_UNCOUNTED;
+}
+
+/* The alarm comes whenever they have cost two seconds' budget on a CPU. */
+static void count_switches(struct sampler *sampler)
+{
+    const struct sampler_options *options = &sampler->options;
+    sampler->switch_price_ns = price_of_switch_ns(options->events, options->costs);
+    const double per_alarm =
+        options->request->budget * 2 * NS_PER_SECOND / (double)MAX(sampler->switch_price_ns, 1);
+    sampler->switches = passes_open_counter(
+        PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES,
+        MAX((uint64_t)per_alarm / HIT_COUNTER_STEPS_PER_ALARM, MIN_COUNTER_STEP));
+}
+
+void sampler_open_passes(struct sampler *sampler)
+{
+    const struct sampler_options *options = &sampler->options;
+    enum pass_counting calls = PASSES_UNCOUNTED; /* The first system call counts for them all. */
+    for (unsigned i = 0; i < options->events->len; i++) {
+        const struct event_spec *event = ARRAY_AT(struct event_spec, options->events, i);
+        enum pass_counting counting = event_is_syscall(event) ? calls : PASSES_UNCOUNTED;
+        if (counting == PASSES_UNCOUNTED && options->counts_passes)
+            counting = count_passes(sampler, i);
+        calls = event_is_syscall(event) ? counting : calls;
+        sampler->channels[i].price = price_of_event(event, counting, options->costs);
+    }
+    if (options->counts_passes && options->request->cgroups)
+        count_switches(sampler);
+}
+
+int sampler_alarm_fd(const struct sampler *sampler)
+{
+    return passes_alarm_fd(sampler->switches);
+}
+
+uint64_t sampler_hit_ns(const struct sampler *sampler, unsigned event)
+{
+    return sampler->channels[event].price.hit_ns;
+}
+
+/* The costs are by CPU number. Returns the time of the CPU that has most. */
+static uint64_t charge_cpus(struct sampler *sampler, const struct cost *costs, size_t cpu_count)
+{
+    uint64_t most_ns = 0;
+    for (unsigned row = 0; row < sampler->cpus->len; row++) {
+        const size_t cpu = (size_t)ARRAY_AT(struct cpu_rings, sampler->cpus, row)->cpu;
+        const struct cost cost = cpu < cpu_count ? costs[cpu] : (struct cost){ 0 };
+        sampler->counts[row].probes.count += cost.count;
+        sampler->counts[row].probes.time_ns += cost.time_ns;
+        most_ns = MAX(most_ns, cost.time_ns);
+    }
+    return most_ns;
+}
+
+static uint64_t charge_passes(struct sampler *sampler, const GArray *counts, uint64_t each_ns)
+{
+    g_autofree struct cost *costs = g_new(struct cost, counts->len);
+    for (unsigned cpu = 0; cpu < counts->len; cpu++) {
+        const uint64_t count = *ARRAY_AT(uint64_t, counts, cpu);
+        costs[cpu] = (struct cost){ .count = count, .time_ns = count * each_ns };
+    }
+    return charge_cpus(sampler, costs, counts->len);
+}
+
+static void note_slice_passes(struct sampler *sampler, const struct channel *channel,
+                              const GArray *counts)
+{
+    const uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+    for (uint32_t cpu = 0; cpu < counts->len; cpu++) {
+        const struct pass_cost cost = { now_ns,
+                                        *ARRAY_AT(uint64_t, counts, cpu) * channel->price.pass_ns,
+                                        cpu, channel->set };
+        if (cost.cost_ns > 0)
+            g_array_append_val(sampler->work.slice_passes, cost);
+    }
+}
+
+void sampler_measure_passes(struct sampler *sampler)
+{
+    for (unsigned i = 0; i < sampler->options.events->len; i++) {
+        const struct channel *channel = &sampler->channels[i];
+        if (!channel->passes)
+            continue;
+        const GArray *counts = passes_take(channel->passes);
+        sampler->work.events[i].kernel_ns += charge_passes(sampler, counts, channel->price.pass_ns);
+        if (channel->slice_period)
+            note_slice_passes(sampler, channel, counts);
+    }
+    if (sampler->switches)
+        sampler->work.scope_ns +=
+            charge_passes(sampler, passes_take(sampler->switches), sampler->switch_price_ns);
+}
+
+/* The cost of the hits behind some samples. */
+struct hit_costs {
+    size_t cpu_count;
+    struct cost *cells; /* By event and CPU; or NULL. Most captures never need them. */
+};
+
+static void add_hits(const struct sampler *sampler, struct hit_costs *costs,
+                     struct bare_sample sample)
+{
+    const struct event_price *price = &sampler->channels[sample.event].price;
+    const uint64_t unsampled = MAX(sample.period, 1) - 1;
+    const uint64_t time_ns = unsampled * price->hit_ns + price->trap_ns;
+    if (time_ns == 0 || sample.cpu >= costs->cpu_count)
+        return;
+    if (!costs->cells)
+        costs->cells = g_new0(struct cost, sampler->options.events->len * costs->cpu_count);
+    struct cost *cell = &costs->cells[sample.event * costs->cpu_count + sample.cpu];
+    cell->count += price->pass_ns > 0 ? 0 : unsampled + (price->trap_ns > 0); /* Or it is a pass. */
+    cell->time_ns += time_ns;
+}
+
+void sampler_measure_hits(struct sampler *sampler, const struct batch *batch)
+{
+    const GArray *cpus = sampler->cpus;
+    struct hit_costs costs = {
+        .cpu_count = (size_t)ARRAY_AT(struct cpu_rings, cpus, cpus->len - 1)->cpu + 1
+    };
+    for (; sampler->seen_samples < batch->samples->len; sampler->seen_samples++) {
+        const struct sample *sample =
+            ARRAY_AT(struct sample, batch->samples, sampler->seen_samples);
+        add_hits(sampler, &costs,
+                 (struct bare_sample){ sample->period, sample->event, sample->cpu });
+    }
+    GArray *outside = capture_outside_samples(sampler->options.capture);
+    ARRAY_FOREACH (const struct bare_sample, sample, outside)
+        add_hits(sampler, &costs, *sample);
+    g_array_set_size(outside, 0);
+
+    for (unsigned event = 0; costs.cells && event < sampler->options.events->len; event++)
+        sampler->work.events[event].kernel_ns +=
+            charge_cpus(sampler, &costs.cells[event * costs.cpu_count], costs.cpu_count);
+    g_free(costs.cells);
+}
