@@ -4,24 +4,26 @@
 #include "agent/tracepoints.h"
 
 enum {
-    MIN_COUNTER_STEP = 16, /* Its empty samples then cost next to nothing. */
+    /* A counter's empty samples should cost little beside its hits, and a step less than a slice.
+     */
+    CHEAP_HITS_PER_STEP = 64,
+    DEAR_HITS_PER_STEP = 16,
 };
 
 /* Where a program cannot count them. */
 static struct passes *open_counter(const struct sampler *sampler, const struct event_spec *event)
 {
     const struct perf_event_attr *attr = &event->attr;
+    const uint64_t step = event->probe.traps > 0 ? DEAR_HITS_PER_STEP : CHEAP_HITS_PER_STEP;
     if (event_is_syscall(event))
         return passes_open_counter(PERF_TYPE_TRACEPOINT, tracepoints_id("raw_syscalls:sys_enter"),
-                                   MIN_COUNTER_STEP);
+                                   step);
     if (attr->type == PERF_TYPE_TRACEPOINT && !event_has_hits(event)) /* The scheduler's times. */
-        return passes_open_counter(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES,
-                                   MIN_COUNTER_STEP);
+        return passes_open_counter(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES, step);
     /* Otherwise its samples show every hit, but a probe's long period would show them too late. */
     const bool is_needed = sampler->options.request->cgroups || event->probe.traps > 0;
-    return is_needed && event_has_hits(event)
-               ? passes_open_counter(attr->type, attr->config, MIN_COUNTER_STEP)
-               : NULL;
+    return is_needed && event_has_hits(event) ? passes_open_counter(attr->type, attr->config, step)
+                                              : NULL;
 }
 
 static enum pass_counting count_passes(struct sampler *sampler, unsigned index)
@@ -45,7 +47,7 @@ static void count_switches(struct sampler *sampler)
         options->request->budget * 2 * NS_PER_SECOND / (double)MAX(sampler->switch_price_ns, 1);
     sampler->switches = passes_open_counter(
         PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES,
-        MAX((uint64_t)per_alarm / HIT_COUNTER_STEPS_PER_ALARM, MIN_COUNTER_STEP));
+        MAX((uint64_t)per_alarm / HIT_COUNTER_STEPS_PER_ALARM, DEAR_HITS_PER_STEP));
 }
 
 void sampler_open_passes(struct sampler *sampler)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from measure import judge, print_table
 from support import cgroups, paths, uprobes, wire
+from support.budgets import probe_count
 from support.process import run
 
 STALLS = paths.BUILD / "tests/workloads/stalls"
@@ -159,7 +160,7 @@ def switch_storms(bench):
         bench.recorded(["-F", hz, "--budget", "1%", "--duration", "55s"], *loop.command(10 ** 12),
                        in_scope=False)
         batches = wire.read_recording(bench.recording)
-        switches = sum(sum(wire.column(batch, "cpu_costs", "probe_count")) for batch in batches)
+        switches = probe_count(batches)
         running_ns = switches / 2 * bench.alone(*loop.command()) / (1 - taken)
         targets += judge_storm(f"switches into the scope at {hz} Hz", taken, estimate,
                                running_ns / span_ns(batches), agent_share(batches))

@@ -16,6 +16,8 @@ import pytest
 from support import cgroups, clickhouse, paths, wire
 from support.programs import Agent, Cli, Collector, Port, Workload
 
+pytest.register_assert_rewrite("support.budgets")
+
 
 @pytest.fixture(autouse=True)
 def turn(request, tmp_path_factory):

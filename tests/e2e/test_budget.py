@@ -3,49 +3,8 @@
 import pytest
 
 from support import paths, process, wire
-
-
-def record(cli, cgroup, tmp_path, *arguments, command):
-    """Returns the batches, and the summed period of the last event."""
-    path = tmp_path / "governed.fprof"
-    cli.run("record", "-a", "--cgroup", cgroup, "-o", path, *arguments, "--",
-            *cgroup.command(*command))
-    event = cli.json("query", "-i", path, "--sort", "host")["events"][-1]
-    return wire.read_recording(path), event["period"]
-
-
-def thinning(batch):
-    return max(wire.column(batch, "events", "thinning"))
-
-
-def share_of_a_cpu(batches, kinds=("sampling_ns", "sideband_ns", "probe_ns")):
-    """What the agent took, and the kernel for these kinds of work."""
-    spent_ns = sum(batch["stats"]["agent_cpu_ns"] for batch in batches)
-    spent_ns += sum(max(wire.column(batch, "cpu_costs", kind))
-                    for batch in batches for kind in kinds)
-    return spent_ns / 1e9 / seconds_of(batches)
-
-
-def seconds_of(batches):
-    return (batches[-1]["header"]["end_ns"] - batches[0]["header"]["start_ns"]) / 1e9
-
-
-def after(batches, seconds):
-    """By time, as the first burst may fill several batches before it has used up the credit."""
-    return [batch for batch in batches
-            if batch["header"]["start_ns"] > batches[0]["header"]["start_ns"] + seconds * 1e9]
-
-
-def assert_within_one_percent(batches):
-    """Ten seconds' budget may go at once, and as much again before that is seen. What the host's
-    other processes cost the agent may draw on that later, so only the kernel's part must settle."""
-    assert share_of_a_cpu(batches) * seconds_of(batches) < 0.01 * (seconds_of(batches) + 20)
-    settled = after(batches, 1.9)
-    assert share_of_a_cpu(settled) - share_of_a_cpu(settled, []) < 0.008
-
-
-def paused(document):
-    return {each["event"] or each["kind"]: each["share"] for each in document["coverage"]["paused"]}
+from support.budgets import (after, assert_within_one_percent, paused, probe_count, record,
+                             share_of_a_cpu, thinning)
 
 
 @pytest.mark.parametrize("walk", ["ebpf", "fp"])
@@ -119,7 +78,7 @@ def test_system_calls_outside_the_scope_pause_every_system_calls_tracepoint(
 
     shares = paused(cli.json("query", "-i", tmp_path / "governed.fprof"))
     assert shares.keys() == set(events) and min(shares.values()) > 0.6
-    assert sum(sum(wire.column(batch, "cpu_costs", "probe_count")) for batch in batches) > 100000
+    assert probe_count(batches) > 100000
 
 
 @pytest.mark.unsanitized
@@ -137,8 +96,7 @@ def test_a_clock_that_is_paused_with_its_group_still_sums_to_the_cpu_time(cli, c
 def test_each_hit_of_a_tracepoint_is_priced_once(cli, cgroup, tmp_path, budget):
     batches, _ = record(cli, cgroup, tmp_path, "-e", "syscalls:sys_enter_getsid", "-c", 1000,
                         "--budget", budget, command=[paths.WORKLOAD, "getsid", 500000])
-    hits = sum(sum(wire.column(batch, "cpu_costs", "probe_count")) for batch in batches)
-    assert hits == pytest.approx(500000, rel=0.1)
+    assert probe_count(batches) == pytest.approx(500000, rel=0.1)
 
 
 def test_a_throttled_tracepoint_runs_again_in_the_next_interval(cli, cgroup, tmp_path):
