@@ -109,8 +109,7 @@ struct budget *budget_new(const struct budget_options *options, uint64_t agent_n
     add_tap(budget, (struct tap){ .is_silent = options->syscalls },
             (struct valve){ .name = "--syscalls" });
     add_tap(budget, (struct tap){ 0 }, (struct valve){ .name = "the naming of brief threads" });
-    add_tap(budget, (struct tap){ .is_silent = true, .has_alarm = true },
-            (struct valve){ .name = "--cgroup" });
+    add_tap(budget, (struct tap){ 0 }, (struct valve){ .name = "--cgroup" });
     budget->event_taps = g_new(unsigned, options->events->len);
     for (unsigned i = 0; i < options->events->len; i++) {
         const struct event_spec *event = ARRAY_AT(struct event_spec, options->events, i);

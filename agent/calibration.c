@@ -22,14 +22,14 @@ enum {
     ROUNDS = 31,
     POLLS_PER_ROUND = 256,
     CALLS_PER_ROUND = 16,
-    /* Fitted to the slowdowns of a deep stack, and of loops of system calls, switches and uprobes.
-     */
+    /* Fitted to the slowdowns of a deep stack, and of the benchmark's storms. */
     STEPS_PER_FRAME = 3,
     STEPS_PER_PROBE = 8,
     STEPS_PER_HIT = 5,
     STEPS_PER_SYSCALL_HIT = 11,
     STEPS_PER_PASS = 2,
     STEPS_PER_SYSCALL_PASS = 4,
+    STEPS_PER_MAPPING = 12,
     STEPS_PER_RESCHEDULING = 16,
     STEPS_PER_TRAP = 10, /* Beyond entering the kernel. */
     RING_PAGES = 1 + 4,
@@ -181,6 +181,7 @@ struct unit_costs calibration_measure(void)
     costs.syscall_hit_ns = STEPS_PER_SYSCALL_HIT * step_ns;
     costs.pass_ns = STEPS_PER_PASS * step_ns;
     costs.syscall_pass_ns = STEPS_PER_SYSCALL_PASS * step_ns;
+    costs.mapping_ns = STEPS_PER_MAPPING * step_ns;
     costs.rescheduling_ns = STEPS_PER_RESCHEDULING * step_ns;
     costs.trap_ns = calibration_time_call() + STEPS_PER_TRAP * step_ns;
     costs.single_step_ns = costs.interrupt_sample_ns;

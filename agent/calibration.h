@@ -14,8 +14,9 @@ struct unit_costs {
     uint64_t hit_ns;         /* One hit of a tracepoint or a software event that is only counted. */
     uint64_t syscall_hit_ns; /* The same for a system call, which then takes a slower path too. */
     uint64_t pass_ns, syscall_pass_ns; /* The part of those that is paid outside the scope too. */
-    uint64_t rescheduling_ns;          /* Stopping or starting one event at a context switch. */
-    uint64_t trap_ns, single_step_ns;  /* The parts of a probe's hit. See struct probe_kind. */
+    uint64_t mapping_ns; /* What side-band events add to a mapping of data, while it is counted. */
+    uint64_t rescheduling_ns;         /* Stopping or starting one event at a context switch. */
+    uint64_t trap_ns, single_step_ns; /* The parts of a probe's hit. See struct probe_kind. */
 };
 
 /* Takes about 10 ms of the calling thread's CPU time, and needs no privilege. */

@@ -232,7 +232,7 @@ uint64_t governor_due_ns(const struct governor *governor)
     ARRAY_FOREACH (const struct tap, tap, governor->taps) {
         if (tap->ration.is_limited)
             wait_ns = fmin(wait_ns, ration_due_in_ns(&tap->ration));
-        if ((tap->is_silent && !tap->has_alarm) || tap->ration.is_limited)
+        if (tap->is_silent || tap->ration.is_limited)
             wait_ns = fmin(wait_ns, LOOK_NS);
         if (tap->is_silent && !tap->ration.is_limited && tap->load > governor->budget)
             wait_ns = fmin(wait_ns, fmax(governor->credit_ns / governor->drain, MIN_LOOK_NS));

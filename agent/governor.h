@@ -36,8 +36,7 @@ enum mark {
 struct tap {
     /* The caller's. */
     struct toll toll;
-    bool is_silent; /* Its cost gives the caller no work. */
-    bool has_alarm; /* The caller looks all the same, before it has taken much of the credit. */
+    bool is_silent; /* Its cost wakes nobody. */
 
     struct ration ration; /* The caller obeys `is_paused`. */
 

@@ -1,5 +1,5 @@
 /*
- * Reading a perf counter interrupts its CPU. So each step writes an empty sample instead, to a ring
+ * Reading a perf counter interrupts its CPU. So each step writes a small record instead, to a ring
  * that is never read: the kernel overwrites it, and its head is the count.
  */
 #include "agent/hit_counter.h"
@@ -12,8 +12,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define STEP_BYTES sizeof(struct perf_event_header)
-#define RING_BYTES (2 * (size_t)getpagesize())
+enum {
+    STEPS_PER_ALARM = 256,
+    EMPTY_SAMPLE_BYTES = sizeof(struct perf_event_header),
+    ANONYMOUS_MAPPING_BYTES = 48,
+};
 
 struct cpu_counter {
     int fd;
@@ -23,25 +26,42 @@ struct cpu_counter {
 
 struct hit_counter {
     struct perf_event_attr attr;
+    uint64_t step, step_bytes;
+    size_t mapped_bytes;
     GArray *cpus; /* struct cpu_counter, for each that is possible. */
     int alarm_fd;
     bool is_on;
 };
 
-struct hit_counter *hit_counter_new(uint32_t type, uint64_t config, uint64_t step)
+static struct hit_counter *counter_new(struct perf_event_attr attr, uint32_t step_bytes)
 {
-    struct hit_counter *counter = g_new0(struct hit_counter, 1);
-    counter->attr = (struct perf_event_attr){
-        .type = type,
-        .config = config,
-        .sample_period = step,
-        .watermark = true,
-        .wakeup_watermark = HIT_COUNTER_STEPS_PER_ALARM * STEP_BYTES,
-    };
+    attr.watermark = true;
+    attr.wakeup_watermark = STEPS_PER_ALARM * step_bytes;
+    const size_t page_bytes = (size_t)getpagesize();
+    const size_t ring_bytes = (size_t)1 << g_bit_storage(attr.wakeup_watermark - 1);
+    struct hit_counter *counter = g_new(struct hit_counter, 1);
+    *counter = (struct hit_counter){ .attr = attr,
+                                     .step = MAX(attr.sample_period, 1),
+                                     .step_bytes = step_bytes,
+                                     .mapped_bytes = page_bytes + MAX(ring_bytes, page_bytes) };
     counter->cpus =
         g_array_set_size(ARRAY_NEW(struct cpu_counter), (guint)MAX(libbpf_num_possible_cpus(), 0));
     counter->alarm_fd = epoll_create1(EPOLL_CLOEXEC);
     return counter;
+}
+
+struct hit_counter *hit_counter_new(uint32_t type, uint64_t config, uint64_t step)
+{
+    const struct perf_event_attr attr = { .type = type, .config = config, .sample_period = step };
+    return counter_new(attr, EMPTY_SAMPLE_BYTES);
+}
+
+struct hit_counter *hit_counter_new_mappings(void)
+{
+    const struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+                                          .config = PERF_COUNT_SW_DUMMY,
+                                          .mmap_data = true };
+    return counter_new(attr, ANONYMOUS_MAPPING_BYTES);
 }
 
 void hit_counter_free(struct hit_counter *counter)
@@ -61,7 +81,7 @@ static bool open_cpu(struct hit_counter *counter, unsigned cpu)
     own->fd = kernel_open_event(&counter->attr, -1, (int)cpu, 0);
     if (own->fd < 0)
         return false;
-    void *ring = mmap(NULL, RING_BYTES, PROT_READ, MAP_SHARED, own->fd, 0);
+    void *ring = mmap(NULL, counter->mapped_bytes, PROT_READ, MAP_SHARED, own->fd, 0);
     if (ring == MAP_FAILED) {
         close(own->fd);
         return false;
@@ -81,7 +101,7 @@ static void close_cpu(struct hit_counter *counter, unsigned cpu)
     uint64_t count = 0;
     own->earlier =
         read(own->fd, &count, sizeof(count)) > 0 ? MAX(own->earlier + count, seen) : seen;
-    munmap(g_steal_pointer(&own->ring), RING_BYTES);
+    munmap(g_steal_pointer(&own->ring), counter->mapped_bytes);
     close(own->fd);
 }
 
@@ -103,7 +123,7 @@ uint64_t hit_counter_total(const struct hit_counter *counter, unsigned cpu)
 {
     const struct cpu_counter *own = ARRAY_AT(struct cpu_counter, counter->cpus, cpu);
     const uint64_t head = own->ring ? __atomic_load_n(&own->ring->data_head, __ATOMIC_RELAXED) : 0;
-    return own->earlier + head / STEP_BYTES * counter->attr.sample_period;
+    return own->earlier + head / counter->step_bytes * counter->step;
 }
 
 int hit_counter_alarm_fd(const struct hit_counter *counter)

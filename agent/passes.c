@@ -1,7 +1,6 @@
 #include "agent/passes.h"
 
 #include "agent/bpf_object.h"
-#include "agent/hit_counter.h"
 #include "common/base/array.h"
 
 #include <bpf/bpf.h>
@@ -38,10 +37,10 @@ struct passes *passes_open_program(const char *tracepoint)
     return passes->link ? g_steal_pointer(&passes) : NULL;
 }
 
-struct passes *passes_open_counter(uint32_t type, uint64_t config, uint64_t step)
+struct passes *passes_open_counter(struct hit_counter *counter)
 {
     AUTO(passes) passes = passes_new();
-    passes->counter = hit_counter_new(type, config, step);
+    passes->counter = counter;
     passes->is_enabled = hit_counter_enable(passes->counter, true);
     return passes->is_enabled ? g_steal_pointer(&passes) : NULL;
 }

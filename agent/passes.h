@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "agent/hit_counter.h"
 #include "common/base/cleanup.h"
 
 #include <glib.h>
@@ -14,8 +15,8 @@ struct passes;
 
 /* Starts counting at one of the kernel's own tracepoints. NULL without eBPF. */
 struct passes *passes_open_program(const char *tracepoint);
-/* Starts counting as a struct hit_counter does, which costs more. NULL if that is refused. */
-struct passes *passes_open_counter(uint32_t type, uint64_t config, uint64_t step);
+/* Takes the counter, which costs more than a program, and starts it. NULL if that is refused. */
+struct passes *passes_open_counter(struct hit_counter *counter);
 /* Accepts NULL. */
 void passes_free(struct passes *passes);
 DEFINE_AUTO(passes)

@@ -148,7 +148,8 @@ void sampler_free(struct sampler *sampler)
     g_array_unref(sampler->sockets);
     g_free(sampler->work.events);
     g_array_unref(sampler->work.slice_passes);
-    for (struct channel *channel = sampler->channels; channel < sampler->extra; channel++)
+    for (struct channel *channel = sampler->channels; channel <= &sampler->extra[SIDEBAND];
+         channel++)
         passes_free(channel->passes);
     passes_free(sampler->switches);
     g_free(sampler->channels);
@@ -171,7 +172,8 @@ bool sampler_reopen(struct sampler *sampler, GError **error)
 {
     detach_all(sampler);
     capture_resync(sampler->options.capture);
-    for (struct channel *channel = sampler->channels; channel < sampler->extra; channel++)
+    for (struct channel *channel = sampler->channels; channel <= &sampler->extra[SIDEBAND];
+         channel++)
         passes_follow_cpus(channel->passes);
     passes_follow_cpus(sampler->switches);
     return attach_all(sampler, error);

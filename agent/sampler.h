@@ -21,7 +21,7 @@ struct sampler_options {
     bool starts_at_exec; /* It has yet to exec, and what it does before is of no interest. */
     const char *cgroup_mount_point; /* Needed if the request names cgroups. */
     bool counts_faults;             /* Each fault then costs a little more. */
-    bool counts_passes;             /* And switches, for their cost, which then grows a little. */
+    bool counts_passes;             /* And the like, for their cost, which then grows a little. */
     const struct unit_costs *costs;
     struct capture *capture;
     struct kernel_unwinder *unwinder; /* Or NULL. */
@@ -37,6 +37,8 @@ void sampler_enable(struct sampler *sampler, bool enabled);
 /* Each appends struct pollfd. Sample rings wake when they fill, side-band rings at each record. */
 void sampler_add_sample_fds(const struct sampler *sampler, GArray *fds);
 void sampler_add_sideband_fds(const struct sampler *sampler, GArray *fds);
+/* Likewise. These wake, once, after many switches or mappings, whose cost shows in no ring. */
+void sampler_add_alarm_fds(const struct sampler *sampler, GArray *fds);
 /* Whether side-band records wait to be read. */
 bool sampler_has_sideband(const struct sampler *sampler);
 
@@ -55,8 +57,6 @@ bool sampler_follow_cgroups(struct sampler *sampler, GError **error);
  * samples too. After an error they stay as they were.
  */
 bool sampler_set_wide(struct sampler *sampler, bool is_wide, GError **error);
-/* Polls readable once whenever `scope_ns` has grown by a fifth of the budget's credit; or -1. */
-int sampler_alarm_fd(const struct sampler *sampler);
 
 /* Gives a batch the sockets, and the losses, faults, multiplexing and costs since the last call. */
 void sampler_account(struct sampler *sampler, struct batch *batch);

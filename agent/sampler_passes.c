@@ -1,5 +1,4 @@
-/* What a sampler's events cost apart from their samples: passes, hits and context switches. */
-#include "agent/hit_counter.h"
+/* What a sampler's events cost apart from their samples: passes, hits, switches and mappings. */
 #include "agent/sampler_state.h"
 #include "agent/tracepoints.h"
 
@@ -10,20 +9,25 @@ enum {
     DEAR_HITS_PER_STEP = 16,
 };
 
+static struct passes *open_switch_counter(uint64_t step)
+{
+    return passes_open_counter(
+        hit_counter_new(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES, step));
+}
+
 /* Where a program cannot count them. */
 static struct passes *open_counter(const struct sampler *sampler, const struct event_spec *event)
 {
     const struct perf_event_attr *attr = &event->attr;
-    const uint64_t step = event->probe.traps > 0 ? DEAR_HITS_PER_STEP : CHEAP_HITS_PER_STEP;
-    if (event_is_syscall(event))
-        return passes_open_counter(PERF_TYPE_TRACEPOINT, tracepoints_id("raw_syscalls:sys_enter"),
-                                   step);
-    if (attr->type == PERF_TYPE_TRACEPOINT && !event_has_hits(event)) /* The scheduler's times. */
-        return passes_open_counter(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES, step);
-    /* Otherwise its samples show every hit, but a probe's long period would show them too late. */
-    const bool is_needed = sampler->options.request->cgroups || event->probe.traps > 0;
-    return is_needed && event_has_hits(event) ? passes_open_counter(attr->type, attr->config, step)
-                                              : NULL;
+    const bool is_tracepoint = attr->type == PERF_TYPE_TRACEPOINT;
+    if (!event_has_hits(event)) /* Such a tracepoint gives the scheduler's times. */
+        return is_tracepoint ? open_switch_counter(CHEAP_HITS_PER_STEP) : NULL;
+    if (!is_tracepoint && !sampler->options.request->cgroups) /* Its samples show every hit. */
+        return NULL;
+    return passes_open_counter(hit_counter_new(
+        attr->type,
+        event_is_syscall(event) ? tracepoints_id("raw_syscalls:sys_enter") : attr->config,
+        event->probe.traps > 0 ? DEAR_HITS_PER_STEP : CHEAP_HITS_PER_STEP));
 }
 
 static enum pass_counting count_passes(struct sampler *sampler, unsigned index)
@@ -38,18 +42,6 @@ static enum pass_counting count_passes(struct sampler *sampler, unsigned index)
     return channel->passes ? PASSES_BY_COUNTER : PASSES_UNCOUNTED;
 }
 
-/* The alarm comes whenever they have cost two seconds' budget on a CPU. */
-static void count_switches(struct sampler *sampler)
-{
-    const struct sampler_options *options = &sampler->options;
-    sampler->switch_price_ns = price_of_switch_ns(options->events, options->costs);
-    const double per_alarm =
-        options->request->budget * 2 * NS_PER_SECOND / (double)MAX(sampler->switch_price_ns, 1);
-    sampler->switches = passes_open_counter(
-        PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES,
-        MAX((uint64_t)per_alarm / HIT_COUNTER_STEPS_PER_ALARM, DEAR_HITS_PER_STEP));
-}
-
 void sampler_open_passes(struct sampler *sampler)
 {
     const struct sampler_options *options = &sampler->options;
@@ -62,13 +54,21 @@ void sampler_open_passes(struct sampler *sampler)
         calls = event_is_syscall(event) ? counting : calls;
         sampler->channels[i].price = price_of_event(event, counting, options->costs);
     }
-    if (options->counts_passes && options->request->cgroups)
-        count_switches(sampler);
+    if (!options->counts_passes)
+        return;
+    /* The kernel prepares a record of every mapping, before it finds that only code is wanted. */
+    sampler->extra[SIDEBAND].passes = passes_open_counter(hit_counter_new_mappings());
+    sampler->switches = options->request->cgroups ? open_switch_counter(DEAR_HITS_PER_STEP) : NULL;
+    sampler->switch_price_ns = price_of_switch_ns(options->events, options->costs);
 }
 
-int sampler_alarm_fd(const struct sampler *sampler)
+void sampler_add_alarm_fds(const struct sampler *sampler, GArray *fds)
 {
-    return passes_alarm_fd(sampler->switches);
+    const struct pollfd alarms[] = {
+        { .fd = passes_alarm_fd(sampler->switches), .events = POLLIN },
+        { .fd = passes_alarm_fd(sampler->extra[SIDEBAND].passes), .events = POLLIN },
+    };
+    g_array_append_vals(fds, alarms, G_N_ELEMENTS(alarms));
 }
 
 uint64_t sampler_hit_ns(const struct sampler *sampler, unsigned event)
@@ -124,6 +124,10 @@ void sampler_measure_passes(struct sampler *sampler)
         if (channel->slice_period)
             note_slice_passes(sampler, channel, counts);
     }
+    struct passes *mappings = sampler->extra[SIDEBAND].passes;
+    if (mappings)
+        sampler->work.sideband_ns +=
+            charge_passes(sampler, passes_take(mappings), sampler->options.costs->mapping_ns);
     if (sampler->switches)
         sampler->work.scope_ns +=
             charge_passes(sampler, passes_take(sampler->switches), sampler->switch_price_ns);

@@ -23,6 +23,7 @@
 /* Beyond a burst, they wake us only once in this time. */
 #define SIDEBAND_WAKEUP_NS (10 * NS_PER_MS)
 #define SIDEBAND_BURST_NS (500 * SIDEBAND_WAKEUP_NS)
+#define ALARM_REST_NS (100 * NS_PER_MS) /* Between looks at a storm of switches or mappings. */
 
 enum {
     TURNS_PER_WATCH = 64, /* So that a storm is seen while its backlog is still being read. */
@@ -355,11 +356,12 @@ static void follow_cgroups(struct session *session)
         program_log("cannot follow a change of cgroups: %s", error->message);
 }
 
-/* What is polled, in order: stops, the cgroup watch, the alarm, sample rings, side-band rings. */
+/* What is polled, in order: stops, the cgroup watch, alarms, sample rings, side-band rings. */
 struct watched {
     GArray *fds; /* struct pollfd */
-    unsigned stop_count, cgroup_index, sideband_index;
-    bool has_only_sideband; /* Nothing else ended the last wait. */
+    unsigned stop_count, cgroup_index, alarm_index, sample_index, sideband_index;
+    bool has_only_sideband;   /* Nothing else ended the last wait. */
+    uint64_t alarms_ready_ns; /* Unless 0, they are muted until then. */
 };
 
 static void watch_sampler(const struct session *session, struct watched *watched)
@@ -367,11 +369,20 @@ static void watch_sampler(const struct session *session, struct watched *watched
     g_array_set_size(watched->fds, watched->stop_count);
     const struct pollfd cgroups = { .fd = sampler_cgroup_fd(session->sampler), .events = POLLIN };
     g_array_append_val(watched->fds, cgroups);
-    const struct pollfd alarm = { .fd = sampler_alarm_fd(session->sampler), .events = POLLIN };
-    g_array_append_val(watched->fds, alarm);
+    watched->alarm_index = watched->fds->len;
+    watched->alarms_ready_ns = 0;
+    sampler_add_alarm_fds(session->sampler, watched->fds);
+    watched->sample_index = watched->fds->len;
     sampler_add_sample_fds(session->sampler, watched->fds);
     watched->sideband_index = watched->fds->len;
     sampler_add_sideband_fds(session->sampler, watched->fds);
+}
+
+static void mute_alarms(struct watched *watched)
+{
+    watched->alarms_ready_ns = monotonic_ns() + ALARM_REST_NS;
+    for (unsigned i = watched->alarm_index; i < watched->sample_index; i++)
+        ARRAY_AT(struct pollfd, watched->fds, i)->fd = -1;
 }
 
 static bool any_ready(const struct watched *watched, unsigned first, unsigned end)
@@ -395,6 +406,10 @@ static void rest_from_sideband(struct session *session)
 static bool wait_for_work(struct session *session, struct watched *watched, uint64_t deadline_ns)
 {
     uint64_t now_ns = monotonic_ns();
+    if (watched->alarms_ready_ns > now_ns)
+        deadline_ns = MIN(deadline_ns, watched->alarms_ready_ns);
+    else if (watched->alarms_ready_ns)
+        watch_sampler(session, watched);
     /* Records that have woken us once do not do so again, even if the rest is already over. */
     bool hears_sideband = now_ns >= session->sideband_ready_ns &&
                           !(watched->has_only_sideband && sampler_has_sideband(session->sampler));
@@ -413,7 +428,9 @@ static bool wait_for_work(struct session *session, struct watched *watched, uint
     if (any_ready(watched, watched->sideband_index, count) &&
         sampler_has_sideband(session->sampler))
         rest_from_sideband(session);
-    if (any_ready(watched, watched->cgroup_index, watched->cgroup_index + 1))
+    if (any_ready(watched, watched->alarm_index, watched->sample_index))
+        mute_alarms(watched);
+    if (any_ready(watched, watched->cgroup_index, watched->alarm_index))
         follow_cgroups(session);
     const struct session_options *options = &session->options;
     return !any_ready(watched, 0, watched->stop_count) ||

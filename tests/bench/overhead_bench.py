@@ -99,8 +99,9 @@ def taken_from(bench, loop, options):
 
 
 def paused_share(batches, elapsed_ns):
-    return sum(batch["stats"].get("syscalls_paused_ns", 0)
-               + wire.column(batch, "events", "paused_ns")[0] for batch in batches) / elapsed_ns
+    return sum(max(batch["stats"].get("syscalls_paused_ns", 0),
+                   batch["stats"].get("sideband_paused_ns", 0),
+                   wire.column(batch, "events", "paused_ns")[0]) for batch in batches) / elapsed_ns
 
 
 def judge_storm(name, taken, estimate, running, agent):
@@ -132,11 +133,14 @@ def storm(bench, name, loop, options, period=()):
 
 def storms(bench):
     reads = Loop([READS], 1_000_000)
-    faults = Loop([paths.STORMS, "faults"], 300_000, in_scope=False)
+    faults, mappings, files = (Loop([paths.STORMS, kind], 300_000, in_scope=False)
+                               for kind in ("faults", "mappings", "files"))
     return (storm(bench, "a tracepoint", reads, ["-e", "syscalls:sys_enter_pread64"], ["-c", 10000])
             + storm(bench, "another call's tracepoint", reads, ["-e", "syscalls:sys_enter_getsid"])
             + storm(bench, "--syscalls", reads, ["--syscalls"])
-            + storm(bench, "faults outside the scope", faults, ["-e", "page-faults"]))
+            + storm(bench, "faults outside the scope", faults, ["-e", "page-faults"])
+            + storm(bench, "mappings of memory", mappings, [])
+            + storm(bench, "mappings of a file", files, []))
 
 
 def uprobe_storms(bench):

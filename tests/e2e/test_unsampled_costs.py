@@ -1,4 +1,4 @@
-"""Costs that no sample in the scope shows: uprobes' traps, neighbours' hits, context switches."""
+"""Costs that no sample in the scope shows: uprobes, neighbours' hits, switches and mappings."""
 
 import os
 import platform
@@ -6,7 +6,7 @@ import platform
 import pytest
 
 from support import paths, process, uprobes, wire
-from support.budgets import assert_within_one_percent, paused, probe_count, record
+from support.budgets import assert_within_one_percent, paused, probe_count, record, share_of_a_cpu
 
 FOR_EVER = 10 ** 12
 
@@ -52,6 +52,22 @@ def test_faults_outside_the_scope_pause_their_event(cli, tmp_path, record_beside
                   command=[paths.STORMS, "faults", FOR_EVER])
     assert paused(answer(cli, tmp_path)).get("page-faults", 0) > 0.4
     assert "cpu-clock" not in paused(answer(cli, tmp_path))
+
+
+@pytest.mark.alone
+def test_mappings_of_data_are_counted(record_beside):
+    batches = record_beside("--budget", "100%", command=[paths.STORMS, "mappings", 200000])
+    assert probe_count(batches) == pytest.approx(200000, rel=0.1)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.alone
+def test_a_storm_of_mappings_pauses_side_band_records(cli, tmp_path, record_beside):
+    """It writes no record and the interval is long, so only its count can wake the agent."""
+    batches = record_beside("--budget", "1%", "--duration", "6s",
+                            command=[paths.STORMS, "files", FOR_EVER])
+    assert paused(answer(cli, tmp_path))["sideband"] > 0.4
+    assert share_of_a_cpu(batches) * 6 < 0.01 * (6 + 20)
 
 
 def test_the_hits_of_a_neighbour_that_the_agent_filters_out_are_priced(record_beside):

@@ -15,7 +15,7 @@
 
 static volatile long sink;
 static char *page;
-static int there[2], back[2];
+static int own_file, there[2], back[2];
 
 static void pass_labels(void)
 {
@@ -30,6 +30,16 @@ static void fault(void)
 {
     madvise(page, 1, MADV_DONTNEED);
     *(volatile char *)page = 1;
+}
+
+static void map_memory(void)
+{
+    munmap(mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1);
+}
+
+static void map_file(void)
+{
+    munmap(mmap(NULL, 1, PROT_READ, MAP_PRIVATE, own_file, 0), 1);
 }
 
 static void exchange(void)
@@ -61,9 +71,11 @@ static const struct kind {
     const char *name;
     void (*run)(void);
 } kinds[] = {
-    { "labels", pass_labels }, /* A call that passes two places for uprobes, and works a little. */
-    { "faults", fault },       /* A minor fault. */
-    { "exchanges", exchange }, /* A byte to a child and back: two switches, if they share a CPU. */
+    { "labels", pass_labels },  /* A call that passes two places for uprobes, and works a little. */
+    { "faults", fault },        /* A minor fault. */
+    { "mappings", map_memory }, /* A page that is mapped and unmapped. */
+    { "files", map_file },      /* The same, of a file. */
+    { "exchanges", exchange },  /* A byte to a child and back: two switches, if they share a CPU. */
 };
 
 static const struct kind *kind_find(const char *name)
@@ -81,6 +93,7 @@ int main(int argc, char **argv)
     const struct kind *kind = kind_find(argv[1]);
     const long count = strtol(argv[2], NULL, 10);
     page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    own_file = open("/proc/self/exe", O_RDONLY);
     if (kind->run == exchange)
         start_echo(argv[3]);
     struct timespec start, end;
