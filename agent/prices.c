@@ -5,7 +5,10 @@
 
 enum {
     SLOWEST_TICK_HZ = 100,
-    REPROGRAMMINGS_PER_INTERRUPT = 3, /* Fitted to the slowdown of two processes on a pipe. */
+    /* Fitted to the slowdown of two processes on a pipe. */
+    REPROGRAMMINGS_PER_INTERRUPT = 3,
+    TRACEPOINTS_PER_RESCHEDULING = 4,
+    DRAGGED_RESCHEDULINGS = 2, /* A software event takes the agent's unscoped ones with it. */
 };
 
 struct event_price price_of_event(const struct event_spec *event, enum pass_counting counting,
@@ -34,11 +37,23 @@ static bool reprograms_hardware(const struct perf_event_attr *attr)
     return (attr->freq ? attr->sample_freq : NS_PER_SECOND / attr->sample_period) > SLOWEST_TICK_HZ;
 }
 
-uint64_t price_of_switch_ns(const GArray *events, const struct unit_costs *costs)
+struct switch_price price_of_switch(const GArray *events, const struct unit_costs *costs)
 {
-    bool reprograms = false;
-    ARRAY_FOREACH (const struct event_spec, event, events)
-        reprograms |= reprograms_hardware(&event->attr);
-    return (1 + events->len) * costs->rescheduling_ns +
-           (reprograms ? costs->interrupt_sample_ns / REPROGRAMMINGS_PER_INTERRUPT : 0);
+    struct switch_price price = { .any_ns = costs->rescheduling_ns };
+    bool reprograms = false, drags = false;
+    ARRAY_FOREACH (const struct event_spec, event, events) {
+        const struct perf_event_attr *attr = &event->attr;
+        reprograms |= reprograms_hardware(attr);
+        if (event_is_clock(attr) || event_is_hardware(attr)) {
+            price.border_ns += costs->rescheduling_ns;
+        } else if (attr->type == PERF_TYPE_TRACEPOINT) {
+            price.any_ns += costs->rescheduling_ns / TRACEPOINTS_PER_RESCHEDULING;
+        } else {
+            price.any_ns += costs->rescheduling_ns;
+            drags = true;
+        }
+    }
+    price.any_ns += drags ? DRAGGED_RESCHEDULINGS * costs->rescheduling_ns : 0;
+    price.border_ns += reprograms ? costs->interrupt_sample_ns / REPROGRAMMINGS_PER_INTERRUPT : 0;
+    return price;
 }

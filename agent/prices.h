@@ -22,6 +22,11 @@ struct event_price price_of_event(const struct event_spec *event, enum pass_coun
 
 /*
  * While events are attached to cgroups, the kernel stops and starts them at each context switch
- * between two cgroups, whether those are in the scope or not. This is for a switch into the scope.
+ * between two cgroups, whether those are in the scope or not.
  */
-uint64_t price_of_switch_ns(const GArray *events, const struct unit_costs *costs);
+struct switch_price {
+    uint64_t any_ns;
+    uint64_t border_ns; /* More for one into the scope or out of it, for clocks and counters. */
+};
+
+struct switch_price price_of_switch(const GArray *events, const struct unit_costs *costs);

@@ -34,7 +34,7 @@ bool ring_open(struct ring *ring, int cpu, size_t size_bytes, size_t wakeup_byte
         close(fd);
         return false;
     }
-    *ring = (struct ring){ fd, mapped, (uint8_t *)mapped + page_bytes, size_bytes, 0 };
+    *ring = (struct ring){ fd, mapped, (uint8_t *)mapped + page_bytes, size_bytes, 0, 0 };
     return true;
 }
 
@@ -50,6 +50,13 @@ void ring_close(struct ring *ring)
 bool ring_has_records(const struct ring *ring)
 {
     return __atomic_load_n(&ring->control->data_head, __ATOMIC_RELAXED) != ring->control->data_tail;
+}
+
+uint64_t ring_take_starts(struct ring *ring)
+{
+    const uint32_t before = ring->sequence;
+    ring->sequence = __atomic_load_n(&ring->control->lock, __ATOMIC_RELAXED);
+    return (ring->sequence - before) / 2; /* As an update begins, and as it ends. */
 }
 
 void ring_mark(struct ring *ring)

@@ -12,6 +12,7 @@ struct ring {
     uint8_t *data;
     size_t size_bytes; /* A power of two. */
     uint64_t mark;
+    uint32_t sequence; /* The control page's, at the last ring_take_starts(). */
 };
 
 /* Memory that cannot be locked is ERROR_LIMIT. */
@@ -19,6 +20,12 @@ bool ring_open(struct ring *ring, int cpu, size_t size_bytes, size_t wakeup_byte
 void ring_close(struct ring *ring);
 
 bool ring_has_records(const struct ring *ring);
+
+/*
+ * How often the kernel has started a clock, a counter or a software event that writes here, since
+ * the last call. It updates the control page each time.
+ */
+uint64_t ring_take_starts(struct ring *ring);
 
 /* The record is whole, and borrowed for the call. */
 typedef void ring_reader(void *context, const struct perf_event_header *record);

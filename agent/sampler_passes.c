@@ -59,7 +59,7 @@ void sampler_open_passes(struct sampler *sampler)
     /* The kernel prepares a record of every mapping, before it finds that only code is wanted. */
     sampler->extra[SIDEBAND].passes = passes_open_counter(hit_counter_new_mappings());
     sampler->switches = options->request->cgroups ? open_switch_counter(DEAR_HITS_PER_STEP) : NULL;
-    sampler->switch_price_ns = price_of_switch_ns(options->events, options->costs);
+    sampler->switch_price = price_of_switch(options->events, options->costs);
 }
 
 void sampler_add_alarm_fds(const struct sampler *sampler, GArray *fds)
@@ -100,6 +100,25 @@ static uint64_t charge_passes(struct sampler *sampler, const GArray *counts, uin
     return charge_cpus(sampler, costs, counts->len);
 }
 
+static uint64_t charge_switches(struct sampler *sampler, const GArray *counts)
+{
+    const struct switch_price *price = &sampler->switch_price;
+    g_autofree struct cost *costs = g_new0(struct cost, counts->len);
+    ARRAY_FOREACH (struct cpu_rings, rings, sampler->cpus) {
+        const uint64_t count =
+            (unsigned)rings->cpu < counts->len ? *ARRAY_AT(uint64_t, counts, rings->cpu) : 0;
+        if (count == 0)
+            continue;
+        /* A counter of its own in the scope would make every switch dearer. */
+        const uint64_t starts = ring_take_starts(&rings->samples);
+        const uint64_t at_border = MIN(count, 2 * starts);
+        costs[rings->cpu] =
+            (struct cost){ .count = count,
+                           .time_ns = count * price->any_ns + at_border * price->border_ns };
+    }
+    return charge_cpus(sampler, costs, counts->len);
+}
+
 static void note_slice_passes(struct sampler *sampler, const struct channel *channel,
                               const GArray *counts)
 {
@@ -129,8 +148,7 @@ void sampler_measure_passes(struct sampler *sampler)
         sampler->work.sideband_ns +=
             charge_passes(sampler, passes_take(mappings), sampler->options.costs->mapping_ns);
     if (sampler->switches)
-        sampler->work.scope_ns +=
-            charge_passes(sampler, passes_take(sampler->switches), sampler->switch_price_ns);
+        sampler->work.scope_ns += charge_switches(sampler, passes_take(sampler->switches));
 }
 
 /* The cost of the hits behind some samples. */

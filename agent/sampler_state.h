@@ -38,7 +38,7 @@ struct sampler {
     bool is_enabled;
     bool is_wide;            /* Its events are on the root, whatever the scope. */
     struct passes *switches; /* Or NULL. Counted while events are attached to cgroups. */
-    uint64_t switch_price_ns;
+    struct switch_price switch_price;
     uint64_t samples, next_priced; /* So far, and when one is priced again. */
     uint64_t thinning;             /* The most that any event is thinned by. */
     uint64_t measured_ns;

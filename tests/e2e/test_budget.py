@@ -19,6 +19,7 @@ def test_a_thinned_clock_still_sums_to_the_cpu_time(cli, cgroup, tmp_path, walk)
 
 
 @pytest.mark.unsanitized
+@pytest.mark.alone
 def test_a_hot_event_is_thinned_and_its_total_stays_right(cli, cgroup, tmp_path):
     """Its hits alone are within the budget, so it is never paused."""
     batches, period = record(cli, cgroup, tmp_path, "-e", "minor-faults", "-c", 1, "--budget", "1%",
@@ -31,6 +32,7 @@ def test_a_hot_event_is_thinned_and_its_total_stays_right(cli, cgroup, tmp_path)
     assert period + lost == pytest.approx(60_000, rel=0.03)
 
 
+@pytest.mark.alone
 def test_a_rare_event_is_not_thinned_with_a_costly_one(cli, cgroup, tmp_path):
     batches, faults = record(cli, cgroup, tmp_path, "-e", "cpu-clock/freq=20000/", "-e",
                              "major-faults/period=1/", "--budget", "0.2%", "--interval", "1s",

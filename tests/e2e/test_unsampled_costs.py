@@ -136,6 +136,17 @@ def test_a_step_or_a_return_makes_a_uprobe_dearer(cli, cgroup, tmp_path, own, pr
     assert dearer_ns > 1.3 * plain_ns
 
 
+@pytest.mark.alone
+def test_a_switch_into_the_scope_is_priced_higher(record_beside, cgroup):
+    def each_ns(partner):
+        batches = record_beside("-F", 999, "--budget", "100%", command=on_one_cpu(
+            paths.STORMS, "exchanges", 50000, cgroup.child(partner).folder / "cgroup.procs"))
+        assert probe_count(batches) == pytest.approx(100000, rel=0.1)
+        return sum(sum(wire.column(batch, "cpu_costs", "probe_ns")) for batch in batches) / 100000
+
+    assert each_ns("web") > 1.5 * each_ns("other")
+
+
 @pytest.mark.unsanitized
 @pytest.mark.alone
 def test_a_storm_of_switches_moves_the_filter_and_loses_nothing(
