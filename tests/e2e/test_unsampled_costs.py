@@ -174,7 +174,8 @@ def test_the_kernel_filters_again_after_a_storm_of_switches(
         start_workload("minor", 1000, cgroup=cgroup.child("web1")).wait()
         start_workload("minor", 100, cgroup=cgroup.child("db")).wait()
 
-    agent = start_agent(collector, "web1", "-e", "minor-faults", "--budget", "3%")
+    agent = start_agent(collector, "web1", "-e", "minor-faults", "--call-graph", "fp", "--budget",
+                        "3%")
     fault()
     naps = [start_workload("forever", "naps", 1000) for _ in range(8)]
     agent.wait_for_log("filtering --cgroup in the agent")
