@@ -8,11 +8,19 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+enum {
+    SAMPLES_PER_SLICE = 32,
+    /* The kernel would throttle shorter ones. */
+    MIN_CLOCK_PERIOD_NS = 50000,
+    MIN_HARDWARE_PERIOD = 10000,
+};
+
 struct open_event {
     int fd;      /* -1 while its channel is paused, or if its target is gone. */
     uint64_t id; /* The kernel's, or 0. */
     struct channel *channel;
     unsigned cpu_row;
+    double pace; /* Its count a nanosecond, in its last run. */
     /* At the last tally. */
     uint64_t count, tallied;
     struct event_times times;
@@ -35,14 +43,29 @@ struct attachment {
     GArray *events; /* struct open_event, channel by channel. */
 };
 
-static int open_channel(const struct attachment *attachment, struct channel *channel, int cpu,
-                        int leader_fd)
+/* A period that is unfinished as the slice ends is lost, so one for all would hide the quiet. */
+static uint32_t slice_period(const struct open_event *event)
 {
+    const struct channel *channel = event->channel;
+    const double least = event_is_clock(&channel->attr)      ? MIN_CLOCK_PERIOD_NS
+                         : event_is_hardware(&channel->attr) ? MIN_HARDWARE_PERIOD
+                                                             : 1;
+    return (uint32_t)CLAMP(event->pace * channel->slice_ns / SAMPLES_PER_SLICE, least, INT32_MAX);
+}
+
+static int open_channel(const struct attachment *attachment, const struct open_event *event,
+                        int cpu, int leader_fd)
+{
+    struct channel *channel = event->channel;
     bool is_cgroup = attachment->cgroup_fd >= 0;
     for (;; channel->attr.precise_ip--) {
-        int fd =
-            kernel_open_member(&channel->attr, is_cgroup ? attachment->cgroup_fd : attachment->pid,
-                               cpu, leader_fd, is_cgroup ? PERF_FLAG_PID_CGROUP : 0);
+        struct perf_event_attr attr = channel->attr;
+        if (channel->slice_ns > 0) {
+            attr.freq = false;
+            attr.sample_period = slice_period(event);
+        }
+        int fd = kernel_open_member(&attr, is_cgroup ? attachment->cgroup_fd : attachment->pid, cpu,
+                                    leader_fd, is_cgroup ? PERF_FLAG_PID_CGROUP : 0);
         if (fd >= 0 || !channel->is_most_precise || channel->attr.precise_ip == 0 ||
             (errno != EOPNOTSUPP && errno != EINVAL))
             return fd;
@@ -57,7 +80,7 @@ static bool open_on_cpu(struct attachment *attachment, struct open_event *event,
     const struct cpu_rings *rings = ARRAY_AT(struct cpu_rings, cpus, event->cpu_row);
     if (channel->is_member && leader_fd < 0)
         return true;
-    int fd = open_channel(attachment, channel, rings->cpu, channel->is_member ? leader_fd : -1);
+    int fd = open_channel(attachment, event, rings->cpu, channel->is_member ? leader_fd : -1);
     if (fd < 0) {
         int cause = errno;
         bool target_gone =
@@ -73,7 +96,9 @@ static bool open_on_cpu(struct attachment *attachment, struct open_event *event,
     }
     if (event->id)
         capture_retire_id(capture, event->id, clock_now_ns(CLOCK_MONOTONIC));
-    *event = (struct open_event){ .fd = fd, .channel = channel, .cpu_row = event->cpu_row };
+    *event = (struct open_event){
+        .fd = fd, .channel = channel, .cpu_row = event->cpu_row, .pace = event->pace
+    };
     if (channel->role == CHANNEL_COUNTER)
         return true;
 
@@ -82,6 +107,8 @@ static bool open_on_cpu(struct attachment *attachment, struct open_event *event,
         ioctl(fd, PERF_EVENT_IOC_ID, &event->id) != 0 || !connect_unwinder(channel, rings->cpu, fd))
         return kernel_explain_refusal(&channel->attr, channel->name, attachment->pid, errno, error);
     capture_add_id(capture, channel->source, event->id);
+    if (channel->slice_ns > 0)
+        capture_set_own_period(capture, event->id, slice_period(event));
     return true;
 }
 
@@ -172,17 +199,26 @@ void attachment_tally(struct attachment *attachment)
     }
 }
 
-void attachment_close(struct attachment *attachment, const struct channel *channel,
-                      struct hit_count *count)
+uint64_t attachment_close(struct attachment *attachment, const struct channel *channel)
 {
+    uint64_t hits = 0;
     ARRAY_FOREACH (struct open_event, event, attachment->events) {
         if (event->fd < 0 || event->channel != channel)
             continue;
         tally_event(event);
-        count->hits += event->count;
-        count->events += event->count > 0;
+        hits += event->count;
         close(event->fd);
         event->fd = -1;
+    }
+    return hits;
+}
+
+void attachment_note_paces(struct attachment *attachment, const struct channel *channel,
+                           uint64_t ran_ns)
+{
+    ARRAY_FOREACH (struct open_event, event, attachment->events) {
+        if (event->channel == channel)
+            event->pace = (double)event->count / (double)MAX(ran_ns, 1);
     }
 }
 

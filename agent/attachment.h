@@ -35,12 +35,13 @@ struct channel {
     bool is_paused;       /* Its events are closed, and new attachments leave it out. */
     bool is_stopped;      /* It was throttled, and could not be opened again. */
     bool is_rationed; /* Its samples count as its own cost, and not as what thinning can save. */
-    uint64_t slice_period; /* Unless 0, it last ran for a slice, with this in place of its own. */
+    /* Unless 0, it runs for a slice so long, in which each of its events has a period of its own.
+     */
+    double slice_ns;
     uint64_t thinning, most_thinning; /* Now, and since the last batch. At least 1. */
     double asked_hz;                  /* The samples that it would give unthinned, lately. */
     uint64_t opened_ns;
-    double pace;  /* Its count a nanosecond on a CPU that has any, in its last runs; or 0. */
-    unsigned set; /* The first of the channels that are paused together with it. */
+    unsigned set;          /* The first of the channels that are paused together with it. */
     struct passes *passes; /* Or NULL. The owner's. */
     struct event_price price;
     /* Since the owner zeroed them, if attr.read_format has the times. */
@@ -62,17 +63,14 @@ struct attachment;
 struct attachment *attachment_open(struct attachment_target target, struct channel *channels,
                                    size_t channel_count, GArray *cpus, struct capture *capture,
                                    GError **error);
-/* How many hits some events have had, and how many of them had any. */
-struct hit_count {
-    uint64_t hits, events;
-};
-
 /*
- * Closes a channel's events, after a last tally, and adds to the count. Disabling would not do: an
+ * Closes a channel's events, after a last tally, and returns their hits. Disabling would not do: an
  * open tracepoint still costs its callers half as much.
  */
-void attachment_close(struct attachment *attachment, const struct channel *channel,
-                      struct hit_count *count);
+uint64_t attachment_close(struct attachment *attachment, const struct channel *channel);
+/* Then says how long they had run, from which each gets its period for the next slice. */
+void attachment_note_paces(struct attachment *attachment, const struct channel *channel,
+                           uint64_t ran_ns);
 /* Opens, disabled, the closed events of the channels that are not paused. */
 bool attachment_open_resumed(struct attachment *attachment, GArray *cpus, struct capture *capture,
                              GError **error);

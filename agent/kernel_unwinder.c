@@ -53,6 +53,15 @@ static int map_fd(const struct kernel_unwinder *unwinder, unsigned event, const 
     return bpf_object__find_map_fd_by_name(unwinder->objects->pdata[event], name);
 }
 
+static void skip_cgroup(struct unwind_peer *peer, uint64_t id, bool is_skipped)
+{
+    const int fd = map_fd((struct kernel_unwinder *)peer, 0, "skipped");
+    if (is_skipped)
+        bpf_map_update_elem(fd, &id, &(uint8_t){ 1 }, BPF_ANY);
+    else
+        bpf_map_delete_elem(fd, &id);
+}
+
 static bool load_copy(struct kernel_unwinder *unwinder, const struct unwind_settings *settings,
                       GError **error)
 {
@@ -64,7 +73,7 @@ static bool load_copy(struct kernel_unwinder *unwinder, const struct unwind_sett
     bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "scratches"),
                              (uint32_t)libbpf_num_possible_cpus());
     /* The kernel runs one such program at a time on a CPU, so they can share their scratch too. */
-    static const char *const shared[] = { "tables", "processes", "scratches" };
+    static const char *const shared[] = { "tables", "processes", "skipped", "scratches" };
     for (size_t i = 0; unwinder->objects->len > 1 && i < G_N_ELEMENTS(shared); i++)
         bpf_map__reuse_fd(bpf_object__find_map_by_name(object, shared[i]),
                           map_fd(unwinder, 0, shared[i]));
@@ -92,7 +101,7 @@ struct kernel_unwinder *kernel_unwinder_load(unsigned event_count, size_t max_st
                   g_strerror(errno));
         return NULL;
     }
-    unwinder->peer = (struct unwind_peer){ tables, load_process, store_process };
+    unwinder->peer = (struct unwind_peer){ tables, load_process, store_process, skip_cgroup };
     unwinder->processes_fd = map_fd(unwinder, 0, "processes");
     return g_steal_pointer(&unwinder);
 }

@@ -7,13 +7,6 @@
 /* Samples a second that thinning leaves the events between them. Each keeps at least one. */
 #define SPARED_HZ 20.0
 
-enum {
-    SAMPLES_PER_SLICE = 32, /* On a CPU. Its unfinished period is lost as the slice ends. */
-    /* The kernel would throttle shorter ones. */
-    MIN_CLOCK_PERIOD_NS = 50000,
-    MIN_HARDWARE_PERIOD = 10000,
-};
-
 static void control_channel(struct sampler *sampler, const struct channel *channel,
                             unsigned long request, const void *argument)
 {
@@ -35,12 +28,14 @@ static void thin_channel(struct sampler *sampler, struct channel *channel,
     }
     /* The kernel makes a clock's frequency a period, and its samples do not follow a change. */
     uint64_t period = asked->freq ? NS_PER_SECOND / asked->sample_freq : asked->sample_period;
-    period = channel->slice_period ? channel->slice_period : period * factor;
+    period *= factor;
     if (!attr->freq && attr->sample_period == period)
         return; /* Setting it starts the period anew, which loses the part that has passed. */
     const bool leaves_one = !attr->freq && attr->sample_period == 1;
     attr->freq = false;
     attr->sample_period = period;
+    if (channel->slice_ns > 0)
+        return;
     capture_set_period(sampler->options.capture, sampler_sample_source(sampler, channel),
                        attr->sample_period, clock_now_ns(CLOCK_MONOTONIC));
     /*
@@ -125,14 +120,13 @@ static void control_leaders(struct sampler *sampler, struct choice choice, unsig
 static void close_channel(struct sampler *sampler, struct channel *channel, uint64_t stopped_ns)
 {
     passes_enable(channel->passes, false);
-    struct hit_count count = { 0 };
+    uint64_t hits = 0;
     ARRAY_FOREACH (struct target, target, sampler->targets)
-        attachment_close(target->attachment, channel, &count);
-    if (count.events == 0)
+        hits += attachment_close(target->attachment, channel);
+    if (hits == 0) /* It fell between two bursts. */
         return;
-    const double pace =
-        (double)count.hits / (double)count.events / (double)(stopped_ns - channel->opened_ns + 1);
-    channel->pace = channel->pace > 0 ? (channel->pace + pace) / 2 : pace;
+    ARRAY_FOREACH (struct target, target, sampler->targets)
+        attachment_note_paces(target->attachment, channel, stopped_ns - channel->opened_ns);
 }
 
 static void close_chosen(struct sampler *sampler, struct choice choice)
@@ -188,27 +182,16 @@ void sampler_set_rationed(struct sampler *sampler, unsigned set, bool is_ratione
     }
 }
 
-/* 0 for an event that keeps its own. */
-static uint64_t slice_period(const struct channel *channel, const struct event_spec *event,
-                             double slice_ns)
-{
-    const struct perf_event_attr *asked = &event->attr;
-    if (slice_ns == 0 || !has_period_in_slices(event))
-        return 0;
-    const uint64_t least = event_is_clock(asked)      ? MIN_CLOCK_PERIOD_NS
-                           : event_is_hardware(asked) ? MIN_HARDWARE_PERIOD
-                                                      : 1;
-    return MAX((uint64_t)(channel->pace * slice_ns / SAMPLES_PER_SLICE), least);
-}
-
 bool sampler_resume(struct sampler *sampler, unsigned set, double slice_ns, GError **error)
 {
     struct channel *channel = sampler->channels;
     ARRAY_FOREACH (const struct event_spec, event, sampler->options.events) {
-        const uint64_t period = slice_period(channel, event, slice_ns);
-        if (channel->set == set && period != channel->slice_period) {
-            channel->slice_period = period;
-            thin_channel(sampler, channel, event, channel->thinning);
+        if (channel->set == set && has_period_in_slices(event)) {
+            const bool has_own = slice_ns > 0 || channel->attr.freq;
+            channel->slice_ns = slice_ns;
+            capture_set_period(sampler->options.capture, sampler_sample_source(sampler, channel),
+                               has_own ? 0 : channel->attr.sample_period,
+                               clock_now_ns(CLOCK_MONOTONIC));
         }
         channel++;
     }

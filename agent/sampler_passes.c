@@ -140,7 +140,7 @@ void sampler_measure_passes(struct sampler *sampler)
             continue;
         const GArray *counts = passes_take(channel->passes);
         sampler->work.events[i].kernel_ns += charge_passes(sampler, counts, channel->price.pass_ns);
-        if (channel->slice_period)
+        if (channel->slice_ns > 0)
             note_slice_passes(sampler, channel, counts);
     }
     struct passes *mappings = sampler->extra[SIDEBAND].passes;
@@ -151,46 +151,50 @@ void sampler_measure_passes(struct sampler *sampler)
         sampler->work.scope_ns += charge_switches(sampler, passes_take(sampler->switches));
 }
 
-/* The cost of the hits behind some samples. */
-struct hit_costs {
-    size_t cpu_count;
-    struct cost *cells; /* By event and CPU; or NULL. Most captures never need them. */
-};
-
-static void add_hits(const struct sampler *sampler, struct hit_costs *costs,
-                     struct bare_sample sample)
+/* Those behind some samples of one event on one CPU. */
+static struct cost cost_of_hits(const struct event_price *price, struct sample_sum sum)
 {
-    const struct event_price *price = &sampler->channels[sample.event].price;
-    const uint64_t unsampled = MAX(sample.period, 1) - 1;
-    const uint64_t time_ns = unsampled * price->hit_ns + price->trap_ns;
-    if (time_ns == 0 || sample.cpu >= costs->cpu_count)
-        return;
-    if (!costs->cells)
-        costs->cells = g_new0(struct cost, sampler->options.events->len * costs->cpu_count);
-    struct cost *cell = &costs->cells[sample.event * costs->cpu_count + sample.cpu];
-    cell->count += price->pass_ns > 0 ? 0 : unsampled + (price->trap_ns > 0); /* Or it is a pass. */
-    cell->time_ns += time_ns;
+    const uint64_t unsampled = MAX(sum.period, sum.samples) - sum.samples;
+    const uint64_t count = price->trap_ns > 0 ? unsampled + sum.samples : unsampled;
+    return (struct cost){ .count = price->pass_ns > 0 ? 0 : count, /* Or they count as passes. */
+                          .time_ns = unsampled * price->hit_ns + sum.samples * price->trap_ns };
+}
+
+/* Zeroes the sums, which are by CPU number. */
+static void charge_hits(struct sampler *sampler, unsigned event, struct sample_sum *sums,
+                        unsigned cpu_count)
+{
+    g_autofree struct cost *costs = g_new(struct cost, cpu_count);
+    for (unsigned cpu = 0; cpu < cpu_count; cpu++) {
+        costs[cpu] = cost_of_hits(&sampler->channels[event].price, sums[cpu]);
+        sums[cpu] = (struct sample_sum){ 0 };
+    }
+    sampler->work.events[event].kernel_ns += charge_cpus(sampler, costs, cpu_count);
 }
 
 void sampler_measure_hits(struct sampler *sampler, const struct batch *batch)
 {
     const GArray *cpus = sampler->cpus;
-    struct hit_costs costs = {
-        .cpu_count = (size_t)ARRAY_AT(struct cpu_rings, cpus, cpus->len - 1)->cpu + 1
-    };
+    const unsigned cpu_count = (unsigned)ARRAY_AT(struct cpu_rings, cpus, cpus->len - 1)->cpu + 1;
+    const unsigned event_count = sampler->options.events->len;
+    /* By event, if it has hits, and then by CPU. The samples in the scope join those outside. */
+    g_autofree struct sample_sum **sums = g_new0(struct sample_sum *, event_count);
+    for (unsigned i = 0; i < event_count; i++) {
+        const struct channel *channel = &sampler->channels[i];
+        if (channel->price.hit_ns > 0)
+            sums[i] = capture_outside_sums(sampler->options.capture,
+                                           sampler_sample_source(sampler, channel), cpu_count);
+    }
     for (; sampler->seen_samples < batch->samples->len; sampler->seen_samples++) {
         const struct sample *sample =
             ARRAY_AT(struct sample, batch->samples, sampler->seen_samples);
-        add_hits(sampler, &costs,
-                 (struct bare_sample){ sample->period, sample->event, sample->cpu });
+        if (sums[sample->event] && sample->cpu < cpu_count) {
+            sums[sample->event][sample->cpu].samples++;
+            sums[sample->event][sample->cpu].period += sample->period;
+        }
     }
-    GArray *outside = capture_outside_samples(sampler->options.capture);
-    ARRAY_FOREACH (const struct bare_sample, sample, outside)
-        add_hits(sampler, &costs, *sample);
-    g_array_set_size(outside, 0);
-
-    for (unsigned event = 0; costs.cells && event < sampler->options.events->len; event++)
-        sampler->work.events[event].kernel_ns +=
-            charge_cpus(sampler, &costs.cells[event * costs.cpu_count], costs.cpu_count);
-    g_free(costs.cells);
+    for (unsigned i = 0; i < event_count; i++) {
+        if (sums[i])
+            charge_hits(sampler, i, sums[i], cpu_count);
+    }
 }

@@ -51,22 +51,26 @@ static double share_without_rest(struct sample **samples, unsigned count, struct
     return 1 - (double)rest_ns / (double)(run.until_ns - run.from_ns);
 }
 
-static double passes_cost_ns(const struct slicing *slicing, struct run run, uint32_t cpu)
+/* A double for each CPU up to the last that had any. */
+static GArray *passes_costs_ns(const struct slicing *slicing, struct run run)
 {
-    double total_ns = 0;
+    GArray *totals_ns = ARRAY_NEW(double);
     ARRAY_FOREACH (const struct pass_cost, cost, slicing->pass_costs) {
-        if (cost->cpu == cpu && cost->set == slicing->set && cost->time_ns > run.from_ns &&
-            cost->time_ns <= run.until_ns)
-            total_ns += (double)cost->cost_ns;
+        if (cost->set != slicing->set || cost->time_ns <= run.from_ns ||
+            cost->time_ns > run.until_ns)
+            continue;
+        g_array_set_size(totals_ns, MAX(totals_ns->len, cost->cpu + 1));
+        *ARRAY_AT(double, totals_ns, cost->cpu) += (double)cost->cost_ns;
     }
-    return total_ns;
+    return totals_ns;
 }
 
 /* Those of one slice on one CPU. */
 static void scale_cpu(const struct batch *batch, const struct slicing *slicing, struct run run,
-                      struct sample **samples, unsigned count)
+                      const GArray *passes_ns, struct sample **samples, unsigned count)
 {
-    double cost_ns = passes_cost_ns(slicing, run, samples[0]->cpu);
+    const uint32_t cpu = samples[0]->cpu;
+    double cost_ns = cpu < passes_ns->len ? *ARRAY_AT(double, passes_ns, cpu) : 0;
     for (unsigned i = 0; i < count; i++)
         cost_ns += slicing->sample_ns +
                    slicing->events[samples[i]->event].hit_ns * (double)samples[i]->period;
@@ -98,12 +102,13 @@ static int compare_cpus_and_times(const void *a, const void *b)
 static void scale_slice(const struct batch *batch, const struct slicing *slicing, struct run run,
                         GPtrArray *slice)
 {
+    g_autoptr(GArray) passes_ns = passes_costs_ns(slicing, run);
     g_ptr_array_sort(slice, compare_cpus_and_times);
     struct sample **samples = (struct sample **)slice->pdata;
     for (unsigned first = 0, next = 0; first < slice->len; first = next) {
         while (next < slice->len && samples[next]->cpu == samples[first]->cpu)
             next++;
-        scale_cpu(batch, slicing, run, samples + first, next - first);
+        scale_cpu(batch, slicing, run, passes_ns, samples + first, next - first);
     }
     g_ptr_array_set_size(slice, 0);
 }

@@ -23,6 +23,7 @@ enum {
     SAVED_BYTES = 56,
     SAMPLE_BYTES = 65000, /* A record's size has 16 bits. */
     MAX_PID_LEVELS = 32,
+    SKIPPED_CGROUPS = 2048,
     USER_CS_64 = 0x33,
 };
 
@@ -68,6 +69,13 @@ struct {
     __uint(key_size, sizeof(__u32));
     __uint(value_size, sizeof(struct unwind_process));
 } processes SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, SKIPPED_CGROUPS);
+    __uint(key_size, sizeof(__u64));
+    __uint(value_size, sizeof(__u8));
+} skipped SEC(".maps");
 
 /* By CPU, as a per-CPU map's values cannot be this large. The agent sets the count. */
 struct {
@@ -309,8 +317,17 @@ int take_sample(struct bpf_perf_event_data *event)
     struct scratch *scratch = bpf_map_lookup_elem(&scratches, &cpu);
     if (!scratch)
         return 0;
-    scratch->sample =
-        (struct unwind_sample){ .period = event->sample_period, .data_address = event->addr };
+    scratch->sample = (struct unwind_sample){ .period = event->sample_period,
+                                              .data_address = event->addr,
+                                              .cgroup_id = bpf_get_current_cgroup_id() };
+    if (bpf_map_lookup_elem(&skipped, &scratch->sample.cgroup_id)) {
+        scratch->sample.result = UNWIND_TRUNCATED;
+        scratch->sample.is_skipped = 1;
+        /* Written all the same, so that its cost is counted. */
+        bpf_perf_event_output(event, &outputs, BPF_F_CURRENT_CPU, &scratch->sample,
+                              sizeof(scratch->sample));
+        return 0;
+    }
 
     scratch->chain[0] = PERF_CONTEXT_KERNEL;
     const long kernel_bytes =

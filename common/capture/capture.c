@@ -55,6 +55,7 @@ struct capture *capture_new(const struct capture_options *options)
     capture->cgroups = options->cgroups ? options->cgroups : capture->own_cgroups;
     capture->sources = ARRAY_NEW(struct record_source);
     capture->sources_by_id = id_map_new();
+    capture->periods_by_id = id_map_new();
     capture->retired_ids = ARRAY_NEW(struct retired_id);
     capture->order =
         order_new(capture->is_replay ? REPLAY_ORDER_BYTES : ORDER_BYTES, capture_deliver, capture);
@@ -92,10 +93,11 @@ void capture_free(struct capture *capture)
     binaries_free(capture->binaries);
     g_hash_table_unref(capture->sources_by_id);
     g_array_unref(capture->retired_ids);
-    g_clear_pointer(&capture->outside_samples, g_array_unref);
+    g_hash_table_unref(capture->periods_by_id);
     ARRAY_FOREACH (struct record_source, source, capture->sources) {
         trace_format_free(source->trace_format);
         g_clear_pointer(&source->periods, g_array_unref);
+        g_clear_pointer(&source->outside, g_array_unref);
     }
     g_array_unref(capture->sources);
     cgroups_free(capture->own_cgroups);
@@ -192,16 +194,22 @@ uint64_t capture_take_pushed(struct capture *capture, uint32_t source)
     return pushed;
 }
 
-GArray *capture_outside_samples(struct capture *capture)
+struct sample_sum *capture_outside_sums(struct capture *capture, uint32_t source,
+                                        unsigned cpu_count)
 {
-    if (!capture->outside_samples)
-        capture->outside_samples = ARRAY_NEW(struct bare_sample);
-    return capture->outside_samples;
+    GArray **sums = &source_at(capture, source)->outside;
+    *sums = g_array_set_size(*sums ? *sums : ARRAY_NEW(struct sample_sum), cpu_count);
+    return ARRAY_AT(struct sample_sum, *sums, 0);
 }
 
 void capture_add_id(struct capture *capture, uint32_t source, uint64_t id)
 {
     id_map_set(capture->sources_by_id, id, source);
+}
+
+void capture_set_own_period(struct capture *capture, uint64_t id, uint32_t period)
+{
+    id_map_set(capture->periods_by_id, id, period);
 }
 
 void capture_retire_id(struct capture *capture, uint64_t id, uint64_t now_ns)
@@ -216,6 +224,7 @@ static void forget_ids(struct capture *capture, uint64_t until_ns)
         if (retired->time_ns > until_ns)
             break;
         g_hash_table_remove(capture->sources_by_id, GSIZE_TO_POINTER(retired->id));
+        g_hash_table_remove(capture->periods_by_id, GSIZE_TO_POINTER(retired->id));
         count++;
     }
     g_array_remove_range(capture->retired_ids, 0, count);

@@ -58,10 +58,8 @@ struct capture_counts {
     uint64_t malformed;     /* Records of any type. */
 };
 
-/* What is left of a sample that is outside the scope. */
-struct bare_sample {
-    uint64_t period;
-    uint32_t event, cpu;
+struct sample_sum {
+    uint64_t samples, period;
 };
 
 struct capture *capture_new(const struct capture_options *options);
@@ -89,7 +87,10 @@ void capture_set_machine(struct capture *capture, const char *machine);
 /* Says that the source's samples are the eBPF unwinder's. The peer outlives every flush. */
 void capture_set_unwinder(struct capture *capture, uint32_t source, struct unwind_peer *peer);
 
-/* The source's samples from this time on each stand for this period, whatever they say. */
+/*
+ * The source's samples from this time on each stand for this period, whatever they say. With 0 they
+ * stand for what they say, or for what capture_set_own_period() has said.
+ */
 void capture_set_period(struct capture *capture, uint32_t source, uint64_t period,
                         uint64_t from_ns);
 
@@ -120,6 +121,8 @@ bool capture_knows_cgroup(struct capture *capture, uint64_t id);
 
 /* Says that a kernel id (PERF_EVENT_IOC_ID) is this source's. For CAPTURE_SOURCE_BY_ID. */
 void capture_add_id(struct capture *capture, uint32_t source, uint64_t id);
+/* For an event whose period is not its source's. */
+void capture_set_own_period(struct capture *capture, uint64_t id, uint32_t period);
 /* For an event that is closed. Its records are still taken until a flush reaches this time. */
 void capture_retire_id(struct capture *capture, uint64_t id, uint64_t now_ns);
 
@@ -167,6 +170,9 @@ struct batch *capture_open_batch(const struct capture *capture);
 struct batch *capture_take_batch(struct capture *capture, int64_t clock_offset_ns);
 
 struct capture_counts capture_counts(const struct capture *capture);
-/* Those that were left out, as struct bare_sample. The first call starts keeping them, and the
- * caller empties the array. */
-GArray *capture_outside_samples(struct capture *capture);
+/*
+ * The source's samples that were outside the scope, for each CPU below `cpu_count`. The first call
+ * starts the sums, and the caller zeroes them.
+ */
+struct sample_sum *capture_outside_sums(struct capture *capture, uint32_t source,
+                                        unsigned cpu_count);

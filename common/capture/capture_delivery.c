@@ -96,18 +96,23 @@ static uint64_t period_of(const struct record_source *source, const struct recor
     for (unsigned i = source->periods ? source->periods->len : 0; i-- > 0;) {
         const struct period_change *change = ARRAY_AT(struct period_change, source->periods, i);
         if (record->time_ns >= change->from_ns)
-            return change->period;
+            return change->period ? change->period : record->sample.period;
     }
     return record->sample.period;
 }
 
-static void note_outside(struct capture *capture, const struct record_source *source,
-                         const struct record *record)
+static void note_outside(struct capture *capture, struct record_source *source,
+                         struct record *record)
 {
     capture->counts.outside_scope++;
-    const struct bare_sample sample = { period_of(source, record), source->event, record->cpu };
-    if (capture->outside_samples)
-        g_array_append_val(capture->outside_samples, sample);
+    if (source->is_unwound)
+        unwinder_skip_walk(capture->unwinder, record,
+                           attribution_excludes(capture->attribution, record->sample.cgroup));
+    if (!source->outside || record->cpu >= source->outside->len)
+        return;
+    struct sample_sum *sum = ARRAY_AT(struct sample_sum, source->outside, record->cpu);
+    sum->samples++;
+    sum->period += period_of(source, record);
 }
 
 static void add_sample(struct capture *capture, struct record_source *source, struct record *record)
@@ -227,6 +232,16 @@ void capture_prune_if_due(struct capture *capture, uint64_t now_ns)
         binaries_prune(capture->binaries);
 }
 
+static void take_own_period(const struct capture *capture, const struct order_item *item,
+                            struct record *record)
+{
+    if (g_hash_table_size(capture->periods_by_id) == 0)
+        return;
+    const uint32_t period =
+        id_map_get(capture->periods_by_id, record_identifier(item->bytes, item->size_bytes));
+    record->sample.period = period == ID_NONE ? record->sample.period : period;
+}
+
 void capture_deliver(void *context, const struct order_item *item)
 {
     struct capture *capture = context;
@@ -245,6 +260,7 @@ void capture_deliver(void *context, const struct order_item *item)
 
     switch (record.type) {
     case PERF_RECORD_SAMPLE:
+        take_own_period(capture, item, &record);
         if (record.pid == 0 && capture->skip_idle)
             capture->counts.idle++;
         else

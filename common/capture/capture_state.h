@@ -24,6 +24,7 @@ struct record_source {
     bool is_unwound; /* By the eBPF program. */
     bool is_off_cpu;
     GArray *periods; /* struct period_change, oldest first; or NULL. */
+    GArray *outside; /* struct sample_sum, by CPU; or NULL. */
     uint64_t pushed;
     uint64_t counts[RECORD_TYPES]; /* In the open batch. */
 };
@@ -44,6 +45,7 @@ struct capture {
     struct cgroups *cgroups, *own_cgroups;
     GArray *sources; /* struct record_source */
     GHashTable *sources_by_id;
+    GHashTable *periods_by_id;
     GArray *retired_ids; /* struct retired_id, oldest first. */
 
     struct order *order;
@@ -61,7 +63,6 @@ struct capture {
     struct batch *batch;
     bool has_late_samples;
     struct capture_counts counts;
-    GArray *outside_samples; /* struct bare_sample; NULL unless they are asked for. */
     uint64_t last_pushed_ns, pruned_ns, prunes;
     uint64_t newest_ns, round_ns; /* The latest time pushed: so far, and by the last round's end. */
     uint64_t unrepeated_losses;

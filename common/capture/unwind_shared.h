@@ -74,8 +74,10 @@ struct unwind_process {
  */
 struct unwind_sample {
     __u64 period, data_address, stamp;
+    __u64 cgroup_id; /* In cgroup2. */
     __u16 chain_length;
-    __u16 result;
+    __u8 result;
+    __u8 is_skipped; /* It has no chain, as the agent has said that it leaves that cgroup out. */
     __u32 stack_bytes;
 };
 

@@ -14,6 +14,8 @@ struct unwind_peer {
     bool (*load)(struct unwind_peer *peer, uint32_t pid, struct unwind_process *process);
     /* NULL removes the process. */
     void (*store)(struct unwind_peer *peer, uint32_t pid, const struct unwind_process *process);
+    /* Whether to leave out the stacks of samples in this cgroup2. */
+    void (*skip)(struct unwind_peer *peer, uint64_t cgroup_id, bool is_skipped);
 };
 
 struct unwinder;
@@ -39,6 +41,12 @@ enum stack_root unwinder_walk_copy(struct unwinder *unwinder, const struct perf_
                                    struct record *record, const struct maps *maps);
 enum stack_root unwinder_finish_walk(struct unwinder *unwinder, struct record *record,
                                      const struct maps *maps);
+
+/*
+ * In place of unwinder_finish_walk(), for a sample that is left out: takes only its period. If all
+ * of its cgroup is, the peer stops copying those stacks, for which it would never get tables.
+ */
+void unwinder_skip_walk(struct unwinder *unwinder, struct record *record, bool skips_cgroup);
 
 /* Tells of a new mapping, which may have taken the place of one that the peer knows. */
 void unwinder_note_mapping(struct unwinder *unwinder, uint32_t pid,

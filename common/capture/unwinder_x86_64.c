@@ -351,14 +351,31 @@ static void read_process(struct unwinder *unwinder, const struct record *record,
         *process = (struct unwind_process){ .stamp = stamp };
 }
 
+static struct unwind_sample take_head(struct cursor *raw, struct record *record)
+{
+    struct unwind_sample head = { .result = UNWIND_TRUNCATED };
+    cursor_copy(raw, &head, sizeof(head));
+    record->sample.period = head.period;
+    record->sample.data_address = head.data_address;
+    return head;
+}
+
+void unwinder_skip_walk(struct unwinder *unwinder, struct record *record, bool skips_cgroup)
+{
+    struct cursor raw = cursor_over(record->sample.raw, record->sample.raw_bytes);
+    const struct unwind_sample head = take_head(&raw, record);
+    /* The ids differ where perf's cgroups are those of a v1 hierarchy. */
+    if (skips_cgroup && !head.is_skipped && head.cgroup_id == record->sample.cgroup)
+        unwinder->peer->skip(unwinder->peer, head.cgroup_id, true);
+}
+
 enum stack_root unwinder_finish_walk(struct unwinder *unwinder, struct record *record,
                                      const struct maps *maps)
 {
     struct cursor raw = cursor_over(record->sample.raw, record->sample.raw_bytes);
-    struct unwind_sample head = { .result = UNWIND_TRUNCATED };
-    cursor_copy(&raw, &head, sizeof(head));
-    record->sample.period = head.period;
-    record->sample.data_address = head.data_address;
+    const struct unwind_sample head = take_head(&raw, record);
+    if (head.is_skipped)
+        unwinder->peer->skip(unwinder->peer, head.cgroup_id, false);
     size_t kernel_length = copy_chain(
         unwinder, cursor_take_array(&raw, head.chain_length, sizeof(uint64_t)), head.chain_length);
     if (head.result != UNWIND_NO_TABLE)
