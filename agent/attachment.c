@@ -39,9 +39,15 @@ static bool connect_unwinder(const struct channel *channel, int cpu, int fd)
 
 struct attachment {
     int pid;
-    int cgroup_fd;  /* Or -1. */
+    int cgroup_fd; /* Or -1. */
+    bool is_wide;
     GArray *events; /* struct open_event, channel by channel. */
 };
+
+static bool takes(const struct attachment *attachment, const struct open_event *event)
+{
+    return event->channel->is_wide == attachment->is_wide;
+}
 
 /* A period that is unfinished as the slice ends is lost, so one for all would hide the quiet. */
 static uint32_t slice_period(const struct open_event *event)
@@ -117,7 +123,7 @@ bool attachment_open_resumed(struct attachment *attachment, GArray *cpus, struct
 {
     g_autofree int *leader_fds = g_new0(int, cpus->len);
     ARRAY_FOREACH (struct open_event, event, attachment->events) {
-        if (event->fd < 0 && !event->channel->is_paused &&
+        if (event->fd < 0 && !event->channel->is_paused && takes(attachment, event) &&
             !open_on_cpu(attachment, event, cpus, leader_fds[event->cpu_row], capture, error))
             return false;
         if (!event->channel->is_member)
@@ -131,7 +137,8 @@ struct attachment *attachment_open(struct attachment_target target, struct chann
                                    GError **error)
 {
     AUTO(attachment) attachment = g_new(struct attachment, 1);
-    *attachment = (struct attachment){ target.pid, -1, ARRAY_NEW(struct open_event) };
+    *attachment =
+        (struct attachment){ target.pid, -1, target.is_wide, ARRAY_NEW(struct open_event) };
     if (target.cgroup_folder) {
         attachment->cgroup_fd = open(target.cgroup_folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         if (attachment->cgroup_fd < 0 && errno == ENOENT)
@@ -157,7 +164,7 @@ struct attachment *attachment_open(struct attachment_target target, struct chann
 void attachment_enable(struct attachment *attachment, bool enabled)
 {
     ARRAY_FOREACH (struct open_event, event, attachment->events) {
-        if (event->fd >= 0 && !event->channel->is_member)
+        if (event->fd >= 0 && !event->channel->is_member && takes(attachment, event))
             ioctl(event->fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
     }
 }
@@ -199,16 +206,37 @@ void attachment_tally(struct attachment *attachment)
     }
 }
 
+static void close_event(struct open_event *event)
+{
+    tally_event(event);
+    close(event->fd);
+    event->fd = -1;
+}
+
+void attachment_disable_moved(struct attachment *attachment)
+{
+    ARRAY_FOREACH (const struct open_event, event, attachment->events) {
+        if (event->fd >= 0 && !takes(attachment, event))
+            ioctl(event->fd, PERF_EVENT_IOC_DISABLE, 0);
+    }
+}
+
+void attachment_close_moved(struct attachment *attachment)
+{
+    ARRAY_FOREACH (struct open_event, event, attachment->events) {
+        if (event->fd >= 0 && !takes(attachment, event))
+            close_event(event);
+    }
+}
+
 uint64_t attachment_close(struct attachment *attachment, const struct channel *channel)
 {
     uint64_t hits = 0;
     ARRAY_FOREACH (struct open_event, event, attachment->events) {
         if (event->fd < 0 || event->channel != channel)
             continue;
-        tally_event(event);
+        close_event(event);
         hits += event->count;
-        close(event->fd);
-        event->fd = -1;
     }
     return hits;
 }
@@ -217,7 +245,7 @@ void attachment_note_paces(struct attachment *attachment, const struct channel *
                            uint64_t ran_ns)
 {
     ARRAY_FOREACH (struct open_event, event, attachment->events) {
-        if (event->channel == channel)
+        if (event->channel == channel && takes(attachment, event))
             event->pace = (double)event->count / (double)MAX(ran_ns, 1);
     }
 }

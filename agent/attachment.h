@@ -33,6 +33,8 @@ struct channel {
     bool is_member;       /* Of the group that the last channel before it that is none leads. */
     bool is_most_precise; /* Opening it lowers attr.precise_ip to what the kernel takes. */
     bool is_paused;       /* Its events are closed, and new attachments leave it out. */
+    bool is_wide;         /* Its events are on the whole host, and not on the scope's cgroups. */
+    bool stays_confined;  /* Its set has an event that follows switches, so it is never wide. */
     bool is_stopped;      /* It was throttled, and could not be opened again. */
     bool is_rationed; /* Its samples count as its own cost, and not as what thinning can save. */
     /* Unless 0, it runs for a slice so long, in which each of its events has a period of its own.
@@ -52,6 +54,7 @@ struct channel {
 struct attachment_target {
     int pid;                   /* A thread, or -1 for all of them. */
     const char *cgroup_folder; /* Narrows "all of them"; or NULL. */
+    bool is_wide; /* It takes only the channels that are, and otherwise only those that are not. */
 };
 
 struct attachment;
@@ -71,10 +74,13 @@ uint64_t attachment_close(struct attachment *attachment, const struct channel *c
 /* Then says how long they had run, from which each gets its period for the next slice. */
 void attachment_note_paces(struct attachment *attachment, const struct channel *channel,
                            uint64_t ran_ns);
-/* Opens, disabled, the closed events of the channels that are not paused. */
+/* Opens, disabled, the closed events of the channels that it takes and that are not paused. */
 bool attachment_open_resumed(struct attachment *attachment, GArray *cpus, struct capture *capture,
                              GError **error);
 void attachment_enable(struct attachment *attachment, bool enabled);
+/* For the events of channels that it no longer takes. Disabling is the quicker. */
+void attachment_disable_moved(struct attachment *attachment);
+void attachment_close_moved(struct attachment *attachment);
 /* An ioctl on each of one channel's events. */
 void attachment_control(struct attachment *attachment, const struct channel *channel,
                         unsigned long request, const void *argument);

@@ -221,8 +221,7 @@ static void obey_tap(struct budget *budget, unsigned index)
     valve->was_rationed = is_rationed;
 }
 
-/* No sample is missed either way, so it does not go by slices: each move would cut a period short.
- */
+/* Samples go on either way, so it does not go by slices: each move would cut a period short. */
 static void obey_scope(struct budget *budget)
 {
     struct valve *valve = valve_at(budget, TAP_SCOPE);
@@ -238,6 +237,10 @@ static void obey_scope(struct budget *budget)
     }
     valve->was_limited = is_limited;
     valve->retry_ns = 0;
+    if (is_limited)
+        pauses_begin(valve->pauses, budget->measured_ns);
+    else
+        pauses_end(valve->pauses, budget->measured_ns, 0, 0);
     program_log(
         is_limited
             ? "filtering %s in the agent, to keep to the budget while context switches are many"
@@ -347,6 +350,10 @@ void budget_account(struct budget *budget, struct batch *batch, int64_t wall_off
                                     [TAP_EXITS] = &batch->stats.exits_paused_ns };
     for (unsigned i = 0; i < G_N_ELEMENTS(totals_ns); i++)
         *totals_ns[i] = pauses_within_ns(valve_at(budget, i)->pauses, start_ns, end_ns);
+    if (!budget->options
+             .activity) /* Perf's counters then give the faults, and cannot be filtered. */
+        batch->stats.scope_paused_ns =
+            pauses_within_ns(valve_at(budget, TAP_SCOPE)->pauses, start_ns, end_ns);
     ARRAY_FOREACH (struct valve, valve, budget->valves)
         pauses_forget(valve->pauses, end_ns);
 }

@@ -373,3 +373,11 @@ bool event_has_hits(const struct event_spec *event)
                              event_is_tracepoint(event, "sched_stat_");
     return !counts_time && !event_is_hardware(&event->attr);
 }
+
+bool event_follows_switches(const struct event_spec *event)
+{
+    if (event->attr.type == PERF_TYPE_SOFTWARE)
+        return event->attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+               event->attr.config == PERF_COUNT_SW_CPU_MIGRATIONS;
+    return event_is_tracepoint(event, "sched_") && !event_is_tracepoint(event, "sched_process_");
+}

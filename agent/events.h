@@ -40,6 +40,8 @@ bool event_is_tracepoint(const struct event_spec *event, const char *prefix);
 char *event_raw_tracepoint(const struct event_spec *event);
 /* Whether it runs the kernel's code once for each unit of its period, sampled or not. */
 bool event_has_hits(const struct event_spec *event);
+/* Whether it fires about as often as context switches do. */
+bool event_follows_switches(const struct event_spec *event);
 
 static inline bool event_is_syscall(const struct event_spec *event)
 {

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 enum {
-    STEPS_PER_ALARM = 256,
+    STEPS_PER_ALARM = 1024,
     EMPTY_SAMPLE_BYTES = sizeof(struct perf_event_header),
     ANONYMOUS_MAPPING_BYTES = 48,
 };

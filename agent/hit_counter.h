@@ -22,5 +22,5 @@ bool hit_counter_enable(struct hit_counter *counter, bool enabled);
 /* Up to a step is missing until it is turned off. This makes no system call. */
 uint64_t hit_counter_total(const struct hit_counter *counter, unsigned cpu);
 
-/* Polls readable once whenever a CPU has had 256 more steps; or -1. */
+/* Polls readable once whenever a CPU has had 1,024 more steps; or -1. */
 int hit_counter_alarm_fd(const struct hit_counter *counter);

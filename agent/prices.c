@@ -7,6 +7,7 @@ enum {
     SLOWEST_TICK_HZ = 100,
     /* Fitted to the slowdown of two processes on a pipe. */
     REPROGRAMMINGS_PER_INTERRUPT = 3,
+    SWITCHES_PER_RESCHEDULING = 4,
     TRACEPOINTS_PER_RESCHEDULING = 4,
     DRAGGED_RESCHEDULINGS = 2, /* A software event takes the agent's unscoped ones with it. */
 };
@@ -37,23 +38,25 @@ static bool reprograms_hardware(const struct perf_event_attr *attr)
     return (attr->freq ? attr->sample_freq : NS_PER_SECOND / attr->sample_period) > SLOWEST_TICK_HZ;
 }
 
-struct switch_price price_of_switch(const GArray *events, const struct unit_costs *costs)
+struct switch_price price_of_switch(const GArray *attrs, const struct unit_costs *costs)
 {
-    struct switch_price price = { .any_ns = costs->rescheduling_ns };
+    if (attrs->len == 0)
+        return (struct switch_price){ 0 };
+    struct switch_price price = { .any_ns = costs->rescheduling_ns / SWITCHES_PER_RESCHEDULING,
+                                  .crossing_ns = costs->rescheduling_ns };
     bool reprograms = false, drags = false;
-    ARRAY_FOREACH (const struct event_spec, event, events) {
-        const struct perf_event_attr *attr = &event->attr;
+    ARRAY_FOREACH (const struct perf_event_attr, attr, attrs) {
         reprograms |= reprograms_hardware(attr);
         if (event_is_clock(attr) || event_is_hardware(attr)) {
             price.border_ns += costs->rescheduling_ns;
         } else if (attr->type == PERF_TYPE_TRACEPOINT) {
-            price.any_ns += costs->rescheduling_ns / TRACEPOINTS_PER_RESCHEDULING;
+            price.crossing_ns += costs->rescheduling_ns / TRACEPOINTS_PER_RESCHEDULING;
         } else {
-            price.any_ns += costs->rescheduling_ns;
+            price.crossing_ns += costs->rescheduling_ns;
             drags = true;
         }
     }
-    price.any_ns += drags ? DRAGGED_RESCHEDULINGS * costs->rescheduling_ns : 0;
+    price.crossing_ns += drags ? DRAGGED_RESCHEDULINGS * costs->rescheduling_ns : 0;
     price.border_ns += reprograms ? costs->interrupt_sample_ns / REPROGRAMMINGS_PER_INTERRUPT : 0;
     return price;
 }

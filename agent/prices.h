@@ -21,12 +21,14 @@ struct event_price price_of_event(const struct event_spec *event, enum pass_coun
                                   const struct unit_costs *costs);
 
 /*
- * While events are attached to cgroups, the kernel stops and starts them at each context switch
- * between two cgroups, whether those are in the scope or not.
+ * While events are confined to cgroups, the kernel stops and starts them at each context switch
+ * between two cgroups, whether those are in the scope or not. Each price adds to the one before.
  */
 struct switch_price {
     uint64_t any_ns;
-    uint64_t border_ns; /* More for one into the scope or out of it, for clocks and counters. */
+    uint64_t crossing_ns; /* For one between cgroups. */
+    uint64_t border_ns;   /* For one into the scope or out of it, for clocks and counters. */
 };
 
-struct switch_price price_of_switch(const GArray *events, const struct unit_costs *costs);
+/* For the struct perf_event_attr of the confined events. */
+struct switch_price price_of_switch(const GArray *attrs, const struct unit_costs *costs);

@@ -134,6 +134,7 @@ struct sampler *sampler_open(const struct sampler_options *options, GError **err
     sampler->work.slice_passes = ARRAY_NEW(struct pass_cost);
     sampler_make_channels(sampler);
     sampler_open_passes(sampler);
+    sampler_open_switches(sampler);
     return attach_all(sampler, error) ? g_steal_pointer(&sampler) : NULL;
 }
 
@@ -152,6 +153,7 @@ void sampler_free(struct sampler *sampler)
          channel++)
         passes_free(channel->passes);
     passes_free(sampler->switches);
+    passes_free(sampler->crossings);
     g_free(sampler->channels);
     g_free(sampler);
 }
@@ -176,6 +178,7 @@ bool sampler_reopen(struct sampler *sampler, GError **error)
          channel++)
         passes_follow_cpus(channel->passes);
     passes_follow_cpus(sampler->switches);
+    passes_follow_cpus(sampler->crossings);
     return attach_all(sampler, error);
 }
 
@@ -195,6 +198,16 @@ void sampler_add_sample_fds(const struct sampler *sampler, GArray *fds)
 {
     ARRAY_FOREACH (struct cpu_rings, rings, sampler->cpus)
         g_array_append_vals(fds, &(struct pollfd){ .fd = rings->samples.fd, .events = POLLIN }, 1);
+}
+
+void sampler_add_alarm_fds(const struct sampler *sampler, GArray *fds)
+{
+    const struct passes *counted[] = { sampler->switches, sampler->extra[SIDEBAND].passes };
+    for (size_t i = 0; i < G_N_ELEMENTS(counted); i++) {
+        const struct pollfd alarm = { .fd = passes_alarm_fd(counted[i]), .events = POLLIN };
+        if (alarm.fd >= 0)
+            g_array_append_val(fds, alarm);
+    }
 }
 
 void sampler_add_sideband_fds(const struct sampler *sampler, GArray *fds)

@@ -53,8 +53,9 @@ int sampler_cgroup_fd(const struct sampler *sampler);
  */
 bool sampler_follow_cgroups(struct sampler *sampler, GError **error);
 /*
- * Moves the events from cgroups to the whole host, or back. The scope stays, as the capture filters
- * samples too. After an error they stay as they were.
+ * Moves events from cgroups to the whole host, or back. The scope stays, as the capture filters
+ * samples too. Those that follow switches are not moved, as the host's would drown the scope's.
+ * After an error all stay as they were.
  */
 bool sampler_set_wide(struct sampler *sampler, bool is_wide, GError **error);
 
@@ -102,7 +103,7 @@ struct sampler_work {
     uint64_t samples, sideband_records, switches;
     /* Estimates, each summed over the reads for the CPU that had most in that read. */
     uint64_t sampling_ns, sideband_ns, switch_ns;
-    uint64_t scope_ns;         /* Of context switches, while the events are attached to cgroups. */
+    uint64_t scope_ns; /* Of context switches, for the events that sampler_set_wide() moves. */
     struct event_work *events; /* None of it is in the figures above. */
     uint64_t sample_ns;        /* The cost of one, at the latest mix of events and depths. */
     GArray *slice_passes;      /* struct pass_cost, of the open batch. */

@@ -117,6 +117,7 @@ struct sampler_work sampler_measure_work(struct sampler *sampler)
     const struct batch *batch = capture_open_batch(sampler->options.capture);
     sampler_measure_hits(sampler, batch);
     sampler_measure_passes(sampler);
+    sampler_measure_switches(sampler);
     sampler->samples += new_samples;
     /* Pricing walks stacks, which is too dear for each wake-up. */
     if (sampler->work.sample_ns == 0 ||

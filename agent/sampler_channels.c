@@ -157,6 +157,12 @@ static void join_sets(struct sampler *sampler)
         for (unsigned i = leader; i < end; i++)
             sampler->channels[i].set = has_call ? calls : leader;
     }
+    for (unsigned i = 0; i < events->len; i++)
+        sampler->channels[sampler->channels[i].set].stays_confined |=
+            event_follows_switches(ARRAY_AT(struct event_spec, events, i));
+    for (unsigned i = 0; i < events->len; i++)
+        sampler->channels[i].stays_confined =
+            sampler->channels[sampler->channels[i].set].stays_confined;
     for (unsigned i = events->len; i < events->len + EXTRA_CHANNELS; i++)
         sampler->channels[i].set = i;
     sampler->extra[SIDEBAND].set = SAMPLER_SIDEBAND;

@@ -165,6 +165,7 @@ static bool open_chosen(struct sampler *sampler, struct choice choice, GError **
 void sampler_pause(struct sampler *sampler, unsigned set)
 {
     close_chosen(sampler, whole_set(sampler, set));
+    sampler_count_switches(sampler);
 }
 
 static bool has_period_in_slices(const struct event_spec *event)
@@ -195,7 +196,12 @@ bool sampler_resume(struct sampler *sampler, unsigned set, double slice_ns, GErr
         }
         channel++;
     }
-    return open_chosen(sampler, whole_set(sampler, set), error);
+    /* First, or the slice would begin without them. */
+    mark_paused(whole_set(sampler, set), false);
+    sampler_count_switches(sampler);
+    const bool has_resumed = open_chosen(sampler, whole_set(sampler, set), error);
+    sampler_count_switches(sampler);
+    return has_resumed;
 }
 
 static void revive_group(struct sampler *sampler, struct choice group)

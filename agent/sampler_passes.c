@@ -1,4 +1,4 @@
-/* What a sampler's events cost apart from their samples: passes, hits, switches and mappings. */
+/* What a sampler's events cost apart from their samples: passes, hits and mappings. */
 #include "agent/sampler_state.h"
 #include "agent/tracepoints.h"
 
@@ -9,19 +9,16 @@ enum {
     DEAR_HITS_PER_STEP = 16,
 };
 
-static struct passes *open_switch_counter(uint64_t step)
-{
-    return passes_open_counter(
-        hit_counter_new(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES, step));
-}
-
 /* Where a program cannot count them. */
 static struct passes *open_counter(const struct sampler *sampler, const struct event_spec *event)
 {
     const struct perf_event_attr *attr = &event->attr;
     const bool is_tracepoint = attr->type == PERF_TYPE_TRACEPOINT;
     if (!event_has_hits(event)) /* Such a tracepoint gives the scheduler's times. */
-        return is_tracepoint ? open_switch_counter(CHEAP_HITS_PER_STEP) : NULL;
+        return is_tracepoint
+                   ? passes_open_counter(hit_counter_new(
+                         PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES, CHEAP_HITS_PER_STEP))
+                   : NULL;
     if (!is_tracepoint && !sampler->options.request->cgroups) /* Its samples show every hit. */
         return NULL;
     return passes_open_counter(hit_counter_new(
@@ -54,21 +51,9 @@ void sampler_open_passes(struct sampler *sampler)
         calls = event_is_syscall(event) ? counting : calls;
         sampler->channels[i].price = price_of_event(event, counting, options->costs);
     }
-    if (!options->counts_passes)
-        return;
     /* The kernel prepares a record of every mapping, before it finds that only code is wanted. */
-    sampler->extra[SIDEBAND].passes = passes_open_counter(hit_counter_new_mappings());
-    sampler->switches = options->request->cgroups ? open_switch_counter(DEAR_HITS_PER_STEP) : NULL;
-    sampler->switch_price = price_of_switch(options->events, options->costs);
-}
-
-void sampler_add_alarm_fds(const struct sampler *sampler, GArray *fds)
-{
-    const struct pollfd alarms[] = {
-        { .fd = passes_alarm_fd(sampler->switches), .events = POLLIN },
-        { .fd = passes_alarm_fd(sampler->extra[SIDEBAND].passes), .events = POLLIN },
-    };
-    g_array_append_vals(fds, alarms, G_N_ELEMENTS(alarms));
+    if (options->counts_passes)
+        sampler->extra[SIDEBAND].passes = passes_open_counter(hit_counter_new_mappings());
 }
 
 uint64_t sampler_hit_ns(const struct sampler *sampler, unsigned event)
@@ -76,8 +61,7 @@ uint64_t sampler_hit_ns(const struct sampler *sampler, unsigned event)
     return sampler->channels[event].price.hit_ns;
 }
 
-/* The costs are by CPU number. Returns the time of the CPU that has most. */
-static uint64_t charge_cpus(struct sampler *sampler, const struct cost *costs, size_t cpu_count)
+uint64_t sampler_charge_cpus(struct sampler *sampler, const struct cost *costs, unsigned cpu_count)
 {
     uint64_t most_ns = 0;
     for (unsigned row = 0; row < sampler->cpus->len; row++) {
@@ -90,65 +74,41 @@ static uint64_t charge_cpus(struct sampler *sampler, const struct cost *costs, s
     return most_ns;
 }
 
-static uint64_t charge_passes(struct sampler *sampler, const GArray *counts, uint64_t each_ns)
+void sampler_note_slice_costs(struct sampler *sampler, const struct channel *channel,
+                              const struct cost *costs, unsigned cpu_count)
 {
+    const uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+    for (uint32_t cpu = 0; channel->slice_ns > 0 && cpu < cpu_count; cpu++) {
+        const struct pass_cost cost = { now_ns, costs[cpu].time_ns, cpu, channel->set };
+        if (cost.cost_ns > 0)
+            g_array_append_val(sampler->work.slice_passes, cost);
+    }
+}
+
+static uint64_t charge_passes(struct sampler *sampler, const struct channel *channel,
+                              uint64_t each_ns)
+{
+    if (!channel->passes)
+        return 0;
+    const GArray *counts = passes_take(channel->passes);
     g_autofree struct cost *costs = g_new(struct cost, counts->len);
     for (unsigned cpu = 0; cpu < counts->len; cpu++) {
         const uint64_t count = *ARRAY_AT(uint64_t, counts, cpu);
         costs[cpu] = (struct cost){ .count = count, .time_ns = count * each_ns };
     }
-    return charge_cpus(sampler, costs, counts->len);
-}
-
-static uint64_t charge_switches(struct sampler *sampler, const GArray *counts)
-{
-    const struct switch_price *price = &sampler->switch_price;
-    g_autofree struct cost *costs = g_new0(struct cost, counts->len);
-    ARRAY_FOREACH (struct cpu_rings, rings, sampler->cpus) {
-        const uint64_t count =
-            (unsigned)rings->cpu < counts->len ? *ARRAY_AT(uint64_t, counts, rings->cpu) : 0;
-        if (count == 0)
-            continue;
-        /* A counter of its own in the scope would make every switch dearer. */
-        const uint64_t starts = ring_take_starts(&rings->samples);
-        const uint64_t at_border = MIN(count, 2 * starts);
-        costs[rings->cpu] =
-            (struct cost){ .count = count,
-                           .time_ns = count * price->any_ns + at_border * price->border_ns };
-    }
-    return charge_cpus(sampler, costs, counts->len);
-}
-
-static void note_slice_passes(struct sampler *sampler, const struct channel *channel,
-                              const GArray *counts)
-{
-    const uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
-    for (uint32_t cpu = 0; cpu < counts->len; cpu++) {
-        const struct pass_cost cost = { now_ns,
-                                        *ARRAY_AT(uint64_t, counts, cpu) * channel->price.pass_ns,
-                                        cpu, channel->set };
-        if (cost.cost_ns > 0)
-            g_array_append_val(sampler->work.slice_passes, cost);
-    }
+    sampler_note_slice_costs(sampler, channel, costs, counts->len);
+    return sampler_charge_cpus(sampler, costs, counts->len);
 }
 
 void sampler_measure_passes(struct sampler *sampler)
 {
     for (unsigned i = 0; i < sampler->options.events->len; i++) {
         const struct channel *channel = &sampler->channels[i];
-        if (!channel->passes)
-            continue;
-        const GArray *counts = passes_take(channel->passes);
-        sampler->work.events[i].kernel_ns += charge_passes(sampler, counts, channel->price.pass_ns);
-        if (channel->slice_ns > 0)
-            note_slice_passes(sampler, channel, counts);
+        sampler->work.events[i].kernel_ns +=
+            charge_passes(sampler, channel, channel->price.pass_ns);
     }
-    struct passes *mappings = sampler->extra[SIDEBAND].passes;
-    if (mappings)
-        sampler->work.sideband_ns +=
-            charge_passes(sampler, passes_take(mappings), sampler->options.costs->mapping_ns);
-    if (sampler->switches)
-        sampler->work.scope_ns += charge_switches(sampler, passes_take(sampler->switches));
+    sampler->work.sideband_ns +=
+        charge_passes(sampler, &sampler->extra[SIDEBAND], sampler->options.costs->mapping_ns);
 }
 
 /* Those behind some samples of one event on one CPU. */
@@ -169,7 +129,7 @@ static void charge_hits(struct sampler *sampler, unsigned event, struct sample_s
         costs[cpu] = cost_of_hits(&sampler->channels[event].price, sums[cpu]);
         sums[cpu] = (struct sample_sum){ 0 };
     }
-    sampler->work.events[event].kernel_ns += charge_cpus(sampler, costs, cpu_count);
+    sampler->work.events[event].kernel_ns += sampler_charge_cpus(sampler, costs, cpu_count);
 }
 
 void sampler_measure_hits(struct sampler *sampler, const struct batch *batch)

@@ -36,9 +36,8 @@ struct sampler {
     struct sampler_work work;
     unsigned seen_samples; /* Those of the open batch whose hits are in `work`. */
     bool is_enabled;
-    bool is_wide;            /* Its events are on the root, whatever the scope. */
-    struct passes *switches; /* Or NULL. Counted while events are attached to cgroups. */
-    struct switch_price switch_price;
+    /* Context switches, and those between cgroups. Counted while events are confined; or NULL. */
+    struct passes *switches, *crossings;
     uint64_t samples, next_priced; /* So far, and when one is priced again. */
     uint64_t thinning;             /* The most that any event is thinned by. */
     uint64_t measured_ns;
@@ -49,16 +48,37 @@ struct sampler {
 /* Sets `channels`, `extra` and `outputs`, and tells the capture of them. */
 void sampler_make_channels(struct sampler *sampler);
 
-/* Sets `switches`, and each channel's `passes` and `price`. */
+/* Sets each channel's `passes` and `price`. */
 void sampler_open_passes(struct sampler *sampler);
 /* Each adds what is new to `counts` and `work`. */
 void sampler_measure_passes(struct sampler *sampler);
 void sampler_measure_hits(struct sampler *sampler, const struct batch *batch);
 
+/* Adds to the slice's passes, if the channel is in one. The costs are by CPU number. */
+void sampler_note_slice_costs(struct sampler *sampler, const struct channel *channel,
+                              const struct cost *costs, unsigned cpu_count);
+/* Adds those to `counts`, and returns the time of the CPU that has most. */
+uint64_t sampler_charge_cpus(struct sampler *sampler, const struct cost *costs, unsigned cpu_count);
+
+/* Sets `switches` and `crossings`. */
+void sampler_open_switches(struct sampler *sampler);
+/* Turns those on or off. Call it whenever events have been opened or closed. */
+void sampler_count_switches(struct sampler *sampler);
+/* Adds what is new to `counts` and `work`. */
+void sampler_measure_switches(struct sampler *sampler);
+
+/* Whether any target is a cgroup below the root. */
+bool sampler_is_narrowed(const struct sampler *sampler);
 /* An empty array for `targets`, which frees what is taken out of it. */
 GArray *sampler_targets_new(void);
 /* Opens the channels, disabled, once the rings are open. */
 bool sampler_attach_targets(struct sampler *sampler, GError **error);
+
+/* The channels before this one keep to the scope. */
+static inline struct channel *sampler_scoped_end(const struct sampler *sampler)
+{
+    return sampler->options.counts_faults ? &sampler->extra[SIDEBAND] : sampler->extra;
+}
 
 static inline enum stack_walk walk_of(const struct sampler_options *options,
                                       const struct event_spec *event)

@@ -21,22 +21,23 @@ static bool narrows(const struct sampler *sampler, const struct anchor *anchor)
            strcmp(anchor->folder, sampler->options.cgroup_mount_point) != 0;
 }
 
-static void count_switches_if_narrowed(struct sampler *sampler)
+bool sampler_is_narrowed(const struct sampler *sampler)
 {
-    bool is_narrowed = false;
-    ARRAY_FOREACH (const struct target, target, sampler->targets)
-        is_narrowed |= narrows(sampler, &target->anchor);
-    passes_enable(sampler->switches, is_narrowed);
+    ARRAY_FOREACH (const struct target, target, sampler->targets) {
+        if (narrows(sampler, &target->anchor))
+            return true;
+    }
+    return false;
 }
 
 /* The anchor may be NULL. */
-static bool attach(struct sampler *sampler, int pid, const struct anchor *anchor,
-                   struct channel *first, struct channel *last, GError **error)
+static bool attach(struct sampler *sampler, struct attachment_target where,
+                   const struct anchor *anchor, struct channel *first, struct channel *end,
+                   GError **error)
 {
-    const struct attachment_target where = { pid,
-                                             narrows(sampler, anchor) ? anchor->folder : NULL };
+    where.cgroup_folder = narrows(sampler, anchor) ? anchor->folder : NULL;
     struct target target = {
-        .attachment = attachment_open(where, first, (size_t)(last - first) + 1, sampler->cpus,
+        .attachment = attachment_open(where, first, (size_t)(end - first), sampler->cpus,
                                       sampler->options.capture, error),
     };
     if (!target.attachment)
@@ -49,9 +50,8 @@ static bool attach(struct sampler *sampler, int pid, const struct anchor *anchor
 
 static bool attach_anchor(struct sampler *sampler, const struct anchor *anchor, GError **error)
 {
-    struct channel *last =
-        sampler->options.counts_faults ? &sampler->extra[MINOR_FAULTS] : sampler->extra - 1;
-    return attach(sampler, -1, anchor, sampler->channels, last, error);
+    return attach(sampler, (struct attachment_target){ .pid = -1 }, anchor, sampler->channels,
+                  sampler_scoped_end(sampler), error);
 }
 
 static bool attach_threads(struct sampler *sampler, GError **error)
@@ -67,7 +67,8 @@ static bool attach_threads(struct sampler *sampler, GError **error)
         g_array_append_val(threads, tid);
     }
     ARRAY_FOREACH (int, tid, threads) {
-        if (!attach(sampler, *tid, NULL, sampler->channels, &sampler->extra[SIDEBAND], error))
+        if (!attach(sampler, (struct attachment_target){ .pid = *tid }, NULL, sampler->channels,
+                    sampler->extra + EXTRA_CHANNELS, error))
             return false;
     }
     return true;
@@ -76,16 +77,16 @@ static bool attach_threads(struct sampler *sampler, GError **error)
 static GArray *watch_and_find_anchors(struct sampler *sampler)
 {
     const struct sampler_options *options = &sampler->options;
-    char *const *globs = sampler->is_wide ? (char *[]){ "/", NULL } : options->request->cgroups;
-    anchor_watch_renew(&sampler->watch, options->cgroup_mount_point, globs);
-    return anchors_find(options->cgroup_mount_point, globs);
+    anchor_watch_renew(&sampler->watch, options->cgroup_mount_point, options->request->cgroups);
+    return anchors_find(options->cgroup_mount_point, options->request->cgroups);
 }
 
 static bool attach_host(struct sampler *sampler, GError **error)
 {
     /* Side-band records are never scoped: a process may map its files and then join the scope. */
     struct channel *sideband = &sampler->extra[SIDEBAND];
-    if (!attach(sampler, -1, NULL, sideband, sideband, error))
+    if (!attach(sampler, (struct attachment_target){ .pid = -1 }, NULL, sideband, sideband + 1,
+                error))
         return false;
     if (!sampler->options.request->cgroups)
         return attach_anchor(sampler, NULL, error);
@@ -96,8 +97,9 @@ static bool attach_host(struct sampler *sampler, GError **error)
         if (!attach_anchor(sampler, anchor, error))
             return false;
     }
-    count_switches_if_narrowed(sampler);
-    return true;
+    sampler_count_switches(sampler);
+    return attach(sampler, (struct attachment_target){ .pid = -1, .is_wide = true }, NULL,
+                  sampler->channels, sampler_scoped_end(sampler), error);
 }
 
 bool sampler_attach_targets(struct sampler *sampler, GError **error)
@@ -170,7 +172,7 @@ static bool move_to(struct sampler *sampler, GArray *anchors, GError **error)
             g_array_remove_index(targets, i);
         }
     }
-    count_switches_if_narrowed(sampler);
+    sampler_count_switches(sampler);
     return true;
 }
 
@@ -182,11 +184,29 @@ bool sampler_follow_cgroups(struct sampler *sampler, GError **error)
     return !should_move(sampler, anchors) || move_to(sampler, anchors, error);
 }
 
+static void mark_wide(struct sampler *sampler, bool is_wide)
+{
+    for (struct channel *channel = sampler->channels; channel < sampler_scoped_end(sampler);
+         channel++)
+        channel->is_wide = is_wide && !channel->stays_confined;
+}
+
 bool sampler_set_wide(struct sampler *sampler, bool is_wide, GError **error)
 {
-    sampler->is_wide = is_wide;
-    g_autoptr(GArray) anchors = watch_and_find_anchors(sampler);
-    const bool has_moved = move_to(sampler, anchors, error);
-    sampler->is_wide = has_moved ? is_wide : !is_wide;
-    return has_moved;
+    mark_wide(sampler, is_wide);
+    bool has_opened = true;
+    ARRAY_FOREACH (struct target, target, sampler->targets)
+        has_opened = has_opened && attachment_open_resumed(target->attachment, sampler->cpus,
+                                                           sampler->options.capture, error);
+    if (!has_opened)
+        mark_wide(sampler, !is_wide);
+    /* In this order nothing is counted twice, and least is missed. */
+    ARRAY_FOREACH (struct target, target, sampler->targets)
+        attachment_disable_moved(target->attachment);
+    ARRAY_FOREACH (struct target, target, sampler->targets)
+        attachment_enable(target->attachment, sampler->is_enabled);
+    ARRAY_FOREACH (struct target, target, sampler->targets)
+        attachment_close_moved(target->attachment);
+    sampler_count_switches(sampler);
+    return has_opened;
 }

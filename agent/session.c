@@ -9,6 +9,7 @@
 #include "agent/proc_activity.h"
 #include "agent/sampler.h"
 #include "agent/stack_walk.h"
+#include "agent/waker.h"
 #include "common/base/clock.h"
 #include "common/base/program.h"
 #include "common/profile/batch_codec.h"
@@ -18,12 +19,6 @@
 
 /* A record may reach its ring this long after another CPU's later one. */
 #define REORDER_NS (2 * NS_PER_MS)
-/* An exec writes a dozen side-band records. The first wakes us, and all are read after this. */
-#define SIDEBAND_REST_NS (3 * NS_PER_MS)
-/* Beyond a burst, they wake us only once in this time. */
-#define SIDEBAND_WAKEUP_NS (10 * NS_PER_MS)
-#define SIDEBAND_BURST_NS (500 * SIDEBAND_WAKEUP_NS)
-#define ALARM_REST_NS (100 * NS_PER_MS) /* Between looks at a storm of switches or mappings. */
 
 enum {
     TURNS_PER_WATCH = 64, /* So that a storm is seen while its backlog is still being read. */
@@ -47,10 +42,8 @@ struct session {
     uint64_t run, sequence;
     int64_t wall_offset_ns;
     uint64_t started_ns, batch_start_ns, flushed_ns;
-    uint64_t sideband_paid_ns;  /* Up to when their wake-ups are spent. */
-    uint64_t cpu_time_ns;       /* Its own, at the start of the batch. */
-    uint64_t last_cpu_time_ns;  /* As it was last read. */
-    uint64_t sideband_ready_ns; /* When side-band records may next wake us. */
+    uint64_t cpu_time_ns;      /* Its own, at the start of the batch. */
+    uint64_t last_cpu_time_ns; /* As it was last read. */
 };
 
 static uint64_t monotonic_ns(void)
@@ -356,87 +349,6 @@ static void follow_cgroups(struct session *session)
         program_log("cannot follow a change of cgroups: %s", error->message);
 }
 
-/* What is polled, in order: stops, the cgroup watch, alarms, sample rings, side-band rings. */
-struct watched {
-    GArray *fds; /* struct pollfd */
-    unsigned stop_count, cgroup_index, alarm_index, sample_index, sideband_index;
-    bool has_only_sideband;   /* Nothing else ended the last wait. */
-    uint64_t alarms_ready_ns; /* Unless 0, they are muted until then. */
-};
-
-static void watch_sampler(const struct session *session, struct watched *watched)
-{
-    g_array_set_size(watched->fds, watched->stop_count);
-    const struct pollfd cgroups = { .fd = sampler_cgroup_fd(session->sampler), .events = POLLIN };
-    g_array_append_val(watched->fds, cgroups);
-    watched->alarm_index = watched->fds->len;
-    watched->alarms_ready_ns = 0;
-    sampler_add_alarm_fds(session->sampler, watched->fds);
-    watched->sample_index = watched->fds->len;
-    sampler_add_sample_fds(session->sampler, watched->fds);
-    watched->sideband_index = watched->fds->len;
-    sampler_add_sideband_fds(session->sampler, watched->fds);
-}
-
-static void mute_alarms(struct watched *watched)
-{
-    watched->alarms_ready_ns = monotonic_ns() + ALARM_REST_NS;
-    for (unsigned i = watched->alarm_index; i < watched->sample_index; i++)
-        ARRAY_AT(struct pollfd, watched->fds, i)->fd = -1;
-}
-
-static bool any_ready(const struct watched *watched, unsigned first, unsigned end)
-{
-    for (unsigned i = first; i < end; i++) {
-        if (ARRAY_AT(struct pollfd, watched->fds, i)->revents)
-            return true;
-    }
-    return false;
-}
-
-static void rest_from_sideband(struct session *session)
-{
-    const uint64_t now_ns = monotonic_ns();
-    const uint64_t burst_start_ns = MAX(now_ns, SIDEBAND_BURST_NS) - SIDEBAND_BURST_NS;
-    session->sideband_paid_ns = MAX(session->sideband_paid_ns, burst_start_ns) + SIDEBAND_WAKEUP_NS;
-    session->sideband_ready_ns = MAX(session->sideband_paid_ns, now_ns + SIDEBAND_REST_NS);
-}
-
-/* Sleeps until there is work or the deadline. False if it is time to stop. */
-static bool wait_for_work(struct session *session, struct watched *watched, uint64_t deadline_ns)
-{
-    uint64_t now_ns = monotonic_ns();
-    if (watched->alarms_ready_ns > now_ns)
-        deadline_ns = MIN(deadline_ns, watched->alarms_ready_ns);
-    else if (watched->alarms_ready_ns)
-        watch_sampler(session, watched);
-    /* Records that have woken us once do not do so again, even if the rest is already over. */
-    bool hears_sideband = now_ns >= session->sideband_ready_ns &&
-                          !(watched->has_only_sideband && sampler_has_sideband(session->sampler));
-    if (!hears_sideband)
-        deadline_ns = MIN(deadline_ns, session->sideband_ready_ns);
-    deadline_ns = MIN(deadline_ns, budget_due_ns(session->budget));
-    uint64_t left_ns = deadline_ns > now_ns ? deadline_ns - now_ns : 0;
-    struct timespec left = { (time_t)(left_ns / NS_PER_SECOND), (long)(left_ns % NS_PER_SECOND) };
-    unsigned count = hears_sideband ? watched->fds->len : watched->sideband_index;
-    watched->has_only_sideband = false;
-    if (ppoll(ARRAY_AT(struct pollfd, watched->fds, 0), count, &left, NULL) <= 0)
-        return true;
-
-    watched->has_only_sideband = !any_ready(watched, 0, watched->sideband_index);
-    /* A ring also polls ready for records that were read during a rest. */
-    if (any_ready(watched, watched->sideband_index, count) &&
-        sampler_has_sideband(session->sampler))
-        rest_from_sideband(session);
-    if (any_ready(watched, watched->alarm_index, watched->sample_index))
-        mute_alarms(watched);
-    if (any_ready(watched, watched->cgroup_index, watched->alarm_index))
-        follow_cgroups(session);
-    const struct session_options *options = &session->options;
-    return !any_ready(watched, 0, watched->stop_count) ||
-           (options->confirm_stop && !options->confirm_stop(options->sink_context));
-}
-
 /* Turns the events off, and ends a batch with all that they wrote. */
 static bool wind_down(struct session *session, bool is_final, GError **error)
 {
@@ -448,7 +360,7 @@ static bool wind_down(struct session *session, bool is_final, GError **error)
     return end_batch(session, is_final, error);
 }
 
-static bool end_interval(struct session *session, struct watched *watched, GError **error)
+static bool end_interval(struct session *session, struct waker *waker, GError **error)
 {
     if (!sampler_has_stale_cpus(session->sampler)) {
         capture_count_waits(session->capture, session->flushed_ns, false);
@@ -459,43 +371,48 @@ static bool end_interval(struct session *session, struct watched *watched, GErro
     }
     if (!wind_down(session, false, error) || !sampler_reopen(session->sampler, error))
         return false;
-    watch_sampler(session, watched);
+    waker_renew(waker);
     sampler_enable(session->sampler, !session->options.request->is_idle);
     program_log("following a change in the CPUs that are online");
     return true;
 }
 
-static bool run_intervals(struct session *session, struct watched *watched, GError **error)
+static bool confirms_stop(const struct session_options *options)
+{
+    return !options->confirm_stop || options->confirm_stop(options->sink_context);
+}
+
+static bool run_intervals(struct session *session, struct waker *waker, GError **error)
 {
     uint64_t interval_ns = session->options.batches->interval_ns;
     uint64_t duration_ns = session->options.request->duration_ns;
     uint64_t stop_ns = duration_ns ? session->started_ns + duration_ns : UINT64_MAX;
     uint64_t due_ns = session->started_ns + interval_ns;
-    while (wait_for_work(session, watched, MIN(due_ns, stop_ns))) {
+    for (;;) {
+        const uint64_t budget_ns = budget_due_ns(session->budget);
+        const uint64_t look_ns = MIN(budget_ns, stop_ns);
+        const struct wakeup wakeup = waker_wait(waker, MIN(due_ns, look_ns));
+        if (wakeup.has_cgroups)
+            follow_cgroups(session);
         uint64_t now_ns = monotonic_ns();
-        if (now_ns >= stop_ns)
-            break;
-        if (watched->has_only_sideband && now_ns < due_ns)
+        if ((wakeup.has_stop && confirms_stop(&session->options)) || now_ns >= stop_ns)
+            return true;
+        if (wakeup.has_only_sideband && now_ns < due_ns)
             continue;
         if (!collect(session, now_ns - REORDER_NS, error))
             return false;
         if (now_ns < due_ns)
             continue;
-        if (!end_interval(session, watched, error))
+        if (!end_interval(session, waker, error))
             return false;
         due_ns += ((now_ns - due_ns) / interval_ns + 1) * interval_ns;
     }
-    return true;
 }
 
 bool session_run(struct session *session, const int *stop_fds, size_t stop_fd_count, GError **error)
 {
-    g_autoptr(GArray) fds = ARRAY_NEW(struct pollfd);
-    for (size_t i = 0; i < stop_fd_count; i++)
-        g_array_append_vals(fds, &(struct pollfd){ .fd = stop_fds[i], .events = POLLIN }, 1);
-    struct watched watched = { .fds = fds, .stop_count = fds->len, .cgroup_index = fds->len };
-    watch_sampler(session, &watched);
-    if (run_intervals(session, &watched, error))
+    AUTO(waker) waker = waker_new(session->sampler, stop_fds, stop_fd_count);
+    if (run_intervals(session, waker, error))
         return wind_down(session, true, error);
     sampler_enable(session->sampler, false);
     return false;

@@ -272,7 +272,7 @@ components:
         paused:
           type: array
           items:
-            properties: {kind: {enum: [event, sideband, syscalls, exits]}, hosts: *count,
+            properties: {kind: {enum: [event, sideband, syscalls, exits, scope]}, hosts: *count,
                          event: {type: [string, "null"]}, paused_ns: *count, share: *share}
         missing_batches: *count
         gap_count: *count

@@ -8,6 +8,7 @@ enum paused_kind {
     PAUSED_SIDEBAND,
     PAUSED_SYSCALLS,
     PAUSED_EXITS,
+    PAUSED_SCOPE,
     PAUSED_KINDS,
 };
 

@@ -15,6 +15,8 @@ static const struct {
                           "calls and totals are those of the rest, and long calls are missed" },
     [PAUSED_EXITS] = { "exits", "the naming of brief threads",
                        "their faults and run time are under [others]" },
+    [PAUSED_SCOPE] = { "scope", "keeping its fault counters to --cgroup",
+                       "the totals include the faults of other cgroups" },
 };
 
 /* Of the time that those hosts' batches cover. */

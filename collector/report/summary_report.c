@@ -79,6 +79,7 @@ static void warn(const struct summary *summary, struct report_output *output)
 {
     paused_warn(summary->coverage, PAUSED_SYSCALLS, output);
     paused_warn(summary->coverage, PAUSED_EXITS, output);
+    paused_warn(summary->coverage, PAUSED_SCOPE, output);
     if (summary->lost_activity > 0)
         document_warn(output,
                       "%" PRIu64 " system calls or exits found no room in the kernel's tables, so "

@@ -19,7 +19,7 @@ struct events_stats {
     uint64_t lost_activity;   /* Threads' and system calls' figures that found no room. */
     uint64_t dropped_batches; /* Earlier ones that the agent could not keep for the collector. */
     /* To keep to its budget the agent did not follow these for so long. */
-    uint64_t sideband_paused_ns, syscalls_paused_ns, exits_paused_ns;
+    uint64_t sideband_paused_ns, syscalls_paused_ns, exits_paused_ns, scope_paused_ns;
     uint64_t agent_cpu_ns;
     uint64_t agent_memory_bytes; /* Resident, at the end of the interval. */
 };

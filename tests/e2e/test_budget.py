@@ -3,8 +3,8 @@
 import pytest
 
 from support import paths, process, wire
-from support.budgets import (after, assert_within_one_percent, paused, probe_count, record,
-                             share_of_a_cpu, thinning)
+from support.budgets import (after, assert_within_one_percent, on_one_cpu, paused, probe_count,
+                             record, share_of_a_cpu, thinning)
 
 
 @pytest.mark.parametrize("walk", ["ebpf", "fp"])
@@ -65,6 +65,21 @@ def test_a_storm_of_hits_is_paused_and_its_total_stays_right(cli, cgroup, tmp_pa
     assert thinning(batches[-1]) < max(map(thinning, batches))  # Slices pay for their own samples.
     document = cli.json("query", "-i", tmp_path / "governed.fprof")
     assert paused(document)["syscalls:sys_enter_getsid"] > 0.6
+
+
+@pytest.mark.unsanitized
+@pytest.mark.alone
+def test_a_quiet_thread_keeps_its_total_beside_a_storm_on_another_cpu(cli, cgroup, tmp_path):
+    quiet = tmp_path / "quiet"
+    quiet.symlink_to(paths.WORKLOAD)
+    storm, calls = (" ".join(map(str, command)) for command in (
+        on_one_cpu(paths.WORKLOAD, "forever", "getsid", 100000),
+        on_one_cpu(quiet, *["getsid", 2, "naps", 1] * 2000, nth=-1)))
+    script = f"{storm} & sleep 1; for i in $(seq 50); do {calls}; done; kill $!"
+    record(cli, cgroup, tmp_path, "-e", "syscalls:sys_enter_getsid", "--budget", "2%",
+           command=["sh", "-c", script])
+    rows = cli.rows("comm", "-i", tmp_path / "governed.fprof")
+    assert rows["quiet"]["period"] == pytest.approx(50 * 4000, rel=0.4)
 
 
 @pytest.mark.unsanitized

@@ -1,4 +1,4 @@
-"""Costs that no sample in the scope shows: uprobes, neighbours' hits, switches and mappings."""
+"""Costs that no sample in the scope shows: uprobes, neighbours' hits and mappings."""
 
 import os
 import platform
@@ -6,9 +6,8 @@ import platform
 import pytest
 
 from support import paths, process, uprobes, wire
-from support.budgets import assert_within_one_percent, paused, probe_count, record, share_of_a_cpu
-
-FOR_EVER = 10 ** 12
+from support.budgets import (FOR_EVER, WITHOUT_EBPF, assert_within_one_percent, on_one_cpu, paused,
+                             probe_count, record, share_of_a_cpu)
 
 
 @pytest.fixture
@@ -28,10 +27,6 @@ def record_beside(cli, cgroup, tmp_path):
                     *cgroup.child("db").command(*command))
         return wire.read_recording(tmp_path / "governed.fprof")
     return run
-
-
-def on_one_cpu(*command, nth=0):
-    return ["taskset", "-c", sorted(os.sched_getaffinity(0))[nth], *command]
 
 
 def answer(cli, tmp_path):
@@ -70,6 +65,32 @@ def test_a_storm_of_mappings_pauses_side_band_records(cli, tmp_path, record_besi
     assert share_of_a_cpu(batches) * 6 < 0.01 * (6 + 20)
 
 
+@pytest.mark.unsanitized
+@pytest.mark.alone
+def test_samples_that_are_filtered_out_take_no_memory(record_beside):
+    def memory_bytes(calls):
+        batches = record_beside("-e", "syscalls:sys_enter_getsid", "--call-graph", "fp",
+                                "--interval", "1h", is_exact=False,
+                                command=[paths.WORKLOAD, "getsid", calls])
+        return batches[-1]["stats"]["agent_memory_bytes"]
+
+    assert memory_bytes(3_000_000) - memory_bytes(300_000) < 10 << 20
+
+
+@pytest.mark.alone
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs the eBPF unwinder")
+def test_the_stacks_of_a_neighbour_are_not_copied(cgroup, tmp_path, cli):
+    """Stopped, `record` reads nothing, and its ring has room for these samples only if bare."""
+    db = " ".join(map(str, cgroup.child("db").command(paths.WORKLOAD, "alpha", 500)[3:]))
+    spin = f"""sh -c 'echo $$ >"$0" && exec "$@"' {db}"""
+    cli.run("record", "-a", "--cgroup", f"{cgroup}/web*", "-o", tmp_path / "f", "-F", 999, "-m",
+            "128K", "--call-graph", "ebpf", "--", "sh", "-c",
+            f"{spin}; kill -STOP $PPID; {spin}; kill -CONT $PPID")
+    samples = sum(sum(wire.column(batch, "cpu_costs", "sampling_count"))
+                  for batch in wire.read_recording(tmp_path / "f"))
+    assert samples > 900
+
+
 def test_the_hits_of_a_neighbour_that_the_agent_filters_out_are_priced(record_beside):
     batches = record_beside("-e", "syscalls:sys_enter_getsid", "-c", 1000, is_exact=False,
                             command=[paths.WORKLOAD, "getsid", 500000])
@@ -84,10 +105,8 @@ def test_the_hits_of_a_neighbour_that_the_agent_filters_out_are_priced(record_be
     ("sched:sched_stat_runtime", [paths.STORMS, "exchanges", 100000]),
 ])
 def test_passes_are_counted_without_ebpf(record_beside, event, command):
-    script = ('mount -t tracefs none /sys/kernel/tracing; '
-              'exec setpriv --bounding-set -bpf,-sys_admin "$0" "$@"')
     batches = record_beside("-e", event, "--budget", "100%", command=on_one_cpu(*command),
-                            launcher=["unshare", "--mount", "sh", "-c", script])
+                            launcher=WITHOUT_EBPF)
     switches = 200000 if "exchanges" in command else 0  # They count for --cgroup's sake too.
     assert probe_count(batches) - switches == pytest.approx(200000, rel=0.1)
 
@@ -134,55 +153,3 @@ def test_a_step_or_a_return_makes_a_uprobe_dearer(cli, cgroup, tmp_path, own, pr
     by_cpu = {cpu["cpu"]: cpu["probes"]["time_ns"] for cpu in cost["cpus"]}
     plain_ns, dearer_ns = (by_cpu[cpu] for cpu in sorted(os.sched_getaffinity(0))[:2])
     assert dearer_ns > 1.3 * plain_ns
-
-
-@pytest.mark.alone
-def test_a_switch_into_the_scope_is_priced_higher(record_beside, cgroup):
-    def each_ns(partner):
-        batches = record_beside("-F", 999, "--budget", "100%", command=on_one_cpu(
-            paths.STORMS, "exchanges", 50000, cgroup.child(partner).folder / "cgroup.procs"))
-        assert probe_count(batches) == pytest.approx(100000, rel=0.1)
-        return sum(sum(wire.column(batch, "cpu_costs", "probe_ns")) for batch in batches) / 100000
-
-    assert each_ns("web") > 1.5 * each_ns("other")
-
-
-@pytest.mark.unsanitized
-@pytest.mark.alone
-def test_a_storm_of_switches_moves_the_filter_and_loses_nothing(
-        cli, cgroup, tmp_path, start_workload):
-    """Its interval is the default, so only the storm can wake it in time."""
-    scope = cgroup.child("web")
-    neighbour = ["sh", "-c", 'sleep 1; exec "$@"', "sh",
-                 *on_one_cpu(paths.STORMS, "exchanges", FOR_EVER)]
-    start_workload(*neighbour[1:], program=neighbour[0], cgroup=cgroup.child("db"))
-    batches, period_ns = record(cli, scope, tmp_path, "--budget", "1%",
-                                command=on_one_cpu(paths.WORKLOAD, "alpha", 5000, nth=-1))
-
-    assert 0.03e9 < sum(max(wire.column(batch, "cpu_costs", "probe_ns"))
-                        for batch in batches) < 0.2e9
-    assert period_ns / 1000 == pytest.approx(scope.cpu_time_us(), rel=0.1)
-    assert not paused(answer(cli, tmp_path))
-    assert "storms" not in cli.rows("comm", "-i", tmp_path / "governed.fprof")
-
-
-@pytest.mark.unsanitized
-@pytest.mark.alone
-def test_the_kernel_filters_again_after_a_storm_of_switches(
-        collector, cgroup, start_agent, start_workload):
-    def fault():
-        start_workload("minor", 1000, cgroup=cgroup.child("web1")).wait()
-        start_workload("minor", 100, cgroup=cgroup.child("db")).wait()
-
-    agent = start_agent(collector, "web1", "-e", "minor-faults", "--call-graph", "fp", "--budget",
-                        "3%")
-    fault()
-    naps = [start_workload("forever", "naps", 1000) for _ in range(8)]
-    agent.wait_for_log("filtering --cgroup in the agent")
-    for each in naps:
-        each.kill()
-    fault()
-    agent.wait_for_log("filtering --cgroup in the kernel again")
-    fault()
-    agent.stop()
-    assert collector.cli.rows("sym")["fault_minor"]["period"] == pytest.approx(3000, abs=6)

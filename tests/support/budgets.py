@@ -1,6 +1,16 @@
 """Recordings under a budget, and what they cost."""
 
+import os
+
 from support import wire
+
+FOR_EVER = 10 ** 12
+WITHOUT_EBPF = ["unshare", "--mount", "sh", "-c", 'mount -t tracefs none /sys/kernel/tracing; '
+                'exec setpriv --bounding-set -bpf,-sys_admin "$0" "$@"']
+
+
+def on_one_cpu(*command, nth=0):
+    return ["taskset", "-c", sorted(os.sched_getaffinity(0))[nth], *command]
 
 
 def record(cli, cgroup, tmp_path, *arguments, command):
