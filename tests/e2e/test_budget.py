@@ -22,22 +22,23 @@ def test_a_thinned_clock_still_sums_to_the_cpu_time(cli, cgroup, tmp_path, walk)
 @pytest.mark.alone
 def test_a_hot_event_is_thinned_and_its_total_stays_right(cli, cgroup, tmp_path):
     """Its hits alone are within the budget, so it is never paused."""
-    batches, period = record(cli, cgroup, tmp_path, "-e", "minor-faults", "-c", 1, "--budget", "1%",
+    batches, period = record(cli, cgroup, tmp_path, "-e", "timer:itimer_state", "--budget", "1%",
                              "--call-graph", "dwarf", "-m", "32M",
-                             command=[paths.WORKLOAD, *["minor", 50, "sleep", 5] * 1200])
+                             command=[paths.WORKLOAD, *["alarms", 50, "sleep", 5] * 1200])
 
     assert thinning(batches[-1]) > 1
-    assert "minor-faults" not in paused(cli.json("query", "-i", tmp_path / "governed.fprof"))
+    document = cli.json("query", "-i", tmp_path / "governed.fprof")
+    assert "timer:itimer_state" not in paused(document)
     lost = sum(batch["stats"].get("lost_records", 0) for batch in batches)
     assert period + lost == pytest.approx(60_000, rel=0.03)
 
 
 @pytest.mark.alone
 def test_a_rare_event_is_not_thinned_with_a_costly_one(cli, cgroup, tmp_path):
-    batches, faults = record(cli, cgroup, tmp_path, "-e", "cpu-clock/freq=20000/", "-e",
-                             "major-faults/period=1/", "--budget", "0.2%", "--interval", "1s",
-                             command=[paths.WORKLOAD, *["alpha", 300, "major", 1] * 10])
-    assert thinning(batches[-1]) > 10 and faults >= 10
+    batches, hits = record(cli, cgroup, tmp_path, "-e", "cpu-clock/freq=20000/", "-e",
+                           "timer:itimer_state", "--budget", "0.2%", "--interval", "1s",
+                           command=[paths.WORKLOAD, *["alpha", 300, "alarms", 1] * 10])
+    assert thinning(batches[-1]) > 10 and hits == 10
     assert {wire.column(batch, "events", "thinning")[-1] for batch in batches[2:]} == {0}
 
 

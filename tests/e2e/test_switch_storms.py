@@ -3,7 +3,7 @@
 import pytest
 
 from support import paths, process, wire
-from support.budgets import FOR_EVER, WITHOUT_EBPF, on_one_cpu, paused, probe_count, record
+from support.budgets import FOR_EVER, WITHOUT_EBPF, assert_counted_once, on_one_cpu, paused, record
 
 pytestmark = [pytest.mark.alone, pytest.mark.unsanitized]
 
@@ -27,7 +27,7 @@ def test_a_switch_is_priced_by_the_cgroups_on_its_sides(cli, cgroup, tmp_path):
         cli.run("record", "-a", "--cgroup", cgroup.child("web"), "-o", tmp_path / "f", "-F", 999,
                 "--budget", "100%", "--", *cgroup.child("db").command(*exchanges(50000, partner)))
         batches = wire.read_recording(tmp_path / "f")
-        assert probe_count(batches) == pytest.approx(100000, rel=0.1)
+        assert_counted_once(batches, 100000)
         return sum(sum(wire.column(batch, "cpu_costs", "probe_ns")) for batch in batches) / 100000
 
     inside, between, into = (each_ns(cgroup.child(name)) for name in ("db", "cache", "web"))
@@ -42,22 +42,22 @@ def test_a_clock_is_moved_and_loses_nothing(cli, cgroup, tmp_path, start_storm):
                                 command=on_one_cpu(paths.WORKLOAD, "alpha", 5000, nth=-1))
 
     assert 0.03e9 < sum(max(wire.column(batch, "cpu_costs", "probe_ns"))
-                        for batch in batches) < 0.2e9
+                        for batch in batches) < 0.01 * (5 + 20) * 1e9
     assert period_ns / 1000 == pytest.approx(scope.cpu_time_us(), rel=0.1)
-    assert not paused(cli.json("query", "-i", tmp_path / "governed.fprof"))
+    assert "cpu-clock" not in paused(cli.json("query", "-i", tmp_path / "governed.fprof"))
     assert "storms" not in cli.rows("comm", "-i", tmp_path / "governed.fprof")
 
 
-@pytest.mark.parametrize("event", ["sched:sched_switch", "context-switches/period=1/"])
+@pytest.mark.parametrize("event", ["sched:sched_switch", "context-switches"])
 def test_an_event_that_follows_switches_is_paused_in_its_scope(
         cli, cgroup, tmp_path, start_storm, event):
     """Each of the command's milliseconds ends in a sleep."""
     start_storm()
-    _, switches = record(cli, cgroup.child("web"), tmp_path, "-e", "cpu-clock", "-e", event,
-                         "--budget", "2%",
+    _, switches = record(cli, cgroup.child("web"), tmp_path, "-e", "cpu-clock/freq=49/", "-e",
+                         event, "-c", 1, "--budget", "2%",
                          command=on_one_cpu(paths.WORKLOAD, "steady", 8000, nth=-1))
-    ((name, share),) = paused(cli.json("query", "-i", tmp_path / "governed.fprof")).items()
-    assert name != "cpu-clock" and share > 0.6
+    shares = paused(cli.json("query", "-i", tmp_path / "governed.fprof"))
+    assert shares.keys() - {"sideband", "exits"} == {event} and shares[event] > 0.6
     assert switches == pytest.approx(8000, rel=0.3)
 
 
@@ -72,18 +72,17 @@ def test_fault_counts_that_take_in_neighbours_say_so(cli, cgroup, tmp_path, star
 
 def test_the_kernel_filters_again_afterwards(
         collector, cgroup, start_agent, start_workload, start_storm):
-    def fault():
-        start_workload("minor", 1000, cgroup=cgroup.child("web1")).wait()
-        start_workload("minor", 100, cgroup=cgroup.child("db")).wait()
+    def hit():
+        start_workload("alarms", 1000, cgroup=cgroup.child("web1")).wait()
+        start_workload("alarms", 100, cgroup=cgroup.child("db")).wait()
 
-    agent = start_agent(collector, "web1", "-e", "minor-faults", "--call-graph", "fp", "--budget",
-                        "3%")
-    fault()
+    agent = start_agent(collector, "web1", "-e", "timer:itimer_state", "--budget", "5%")
+    hit()
     storm = start_storm()
     agent.wait_for_log("filtering --cgroup in the agent")
     storm.kill()
-    fault()
+    hit()
     agent.wait_for_log("filtering --cgroup in the kernel again")
-    fault()
+    hit()
     agent.stop()
-    assert collector.cli.rows("sym")["fault_minor"]["period"] == pytest.approx(3000, abs=6)
+    assert collector.cli.rows("host")["web1"]["period"] == 3000

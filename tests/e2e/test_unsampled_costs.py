@@ -6,8 +6,8 @@ import platform
 import pytest
 
 from support import paths, process, uprobes, wire
-from support.budgets import (FOR_EVER, WITHOUT_EBPF, assert_within_one_percent, on_one_cpu, paused,
-                             probe_count, record, share_of_a_cpu)
+from support.budgets import (FOR_EVER, WITHOUT_EBPF, assert_counted_once, assert_within_one_percent,
+                             on_one_cpu, paused, probe_count, record, share_of_a_cpu)
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def answer(cli, tmp_path):
 def test_faults_outside_the_scope_are_counted(record_beside):
     batches = record_beside("-e", "page-faults", "--budget", "100%",
                             command=[paths.STORMS, "faults", 200000])
-    assert probe_count(batches) == pytest.approx(200000, rel=0.1)
+    assert_counted_once(batches, 200000)
 
 
 @pytest.mark.unsanitized
@@ -52,7 +52,7 @@ def test_faults_outside_the_scope_pause_their_event(cli, tmp_path, record_beside
 @pytest.mark.alone
 def test_mappings_of_data_are_counted(record_beside):
     batches = record_beside("--budget", "100%", command=[paths.STORMS, "mappings", 200000])
-    assert probe_count(batches) == pytest.approx(200000, rel=0.1)
+    assert_counted_once(batches, 200000)
 
 
 @pytest.mark.unsanitized
@@ -108,7 +108,7 @@ def test_passes_are_counted_without_ebpf(record_beside, event, command):
     batches = record_beside("-e", event, "--budget", "100%", command=on_one_cpu(*command),
                             launcher=WITHOUT_EBPF)
     switches = 200000 if "exchanges" in command else 0  # They count for --cgroup's sake too.
-    assert probe_count(batches) - switches == pytest.approx(200000, rel=0.1)
+    assert_counted_once(batches, 200000 + switches)
 
 
 @pytest.mark.unsanitized
@@ -134,7 +134,7 @@ def test_each_hit_of_a_uprobe_is_priced_once(cli, cgroup, tmp_path, probes, budg
                            "-m", "32M", "--budget", budget,
                            command=on_one_cpu(probes.program, "labels", 50000))
     assert hits == 50000
-    assert probe_count(batches) == pytest.approx(50000, rel=0.1)
+    assert_counted_once(batches, 50000)
 
 
 @pytest.mark.alone

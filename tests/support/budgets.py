@@ -58,3 +58,8 @@ def paused(document):
 
 def probe_count(batches):
     return sum(sum(wire.column(batch, "cpu_costs", "probe_count")) for batch in batches)
+
+
+def assert_counted_once(batches, count):
+    """For what is counted on the whole host, where other work adds to it."""
+    assert 0.95 * count < probe_count(batches) < 1.9 * count

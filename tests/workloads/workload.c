@@ -76,6 +76,12 @@ static NOINLINE void fail_getsid(uint64_t calls)
         syscall(SYS_getsid, INT32_MAX); /* Above any pid. */
 }
 
+static NOINLINE void cancel_alarms(uint64_t calls)
+{
+    while (calls--)
+        alarm(0);
+}
+
 static NOINLINE void fault_minor(uint64_t pages)
 {
     size_t page_bytes = getpagesize(), size_bytes = pages * page_bytes;
@@ -195,6 +201,7 @@ static const struct step {
     { "getppid", call_getppid },   /* Calls. runc makes a few too, as a container starts. */
     { "getsid", call_getsid },     /* Calls, which runc does not make. */
     { "badsid", fail_getsid },     /* The same calls, failing. */
+    { "alarms", cancel_alarms }, /* Hits of timer:itimer_state, which little else fires. */
     { "minor", fault_minor },      /* Faults. */
     { "major", fault_major },      /* Faults. The current folder must be on a disk. */
     { "fork", fork_children },     /* Children, one at a time, that exit at once. */
