@@ -10,9 +10,7 @@
 
 enum {
     SAMPLES_PER_SLICE = 32,
-    /* The kernel would throttle shorter ones. */
-    MIN_CLOCK_PERIOD_NS = 50000,
-    MIN_HARDWARE_PERIOD = 10000,
+    FLOOD_SAMPLES = 8 * SAMPLES_PER_SLICE,
 };
 
 struct open_event {
@@ -21,6 +19,7 @@ struct open_event {
     struct channel *channel;
     unsigned cpu_row;
     double pace; /* Its count a nanosecond, in its last run. */
+    uint64_t opened_ns;
     /* At the last tally. */
     uint64_t count, tallied;
     struct event_times times;
@@ -53,10 +52,8 @@ static bool takes(const struct attachment *attachment, const struct open_event *
 static uint32_t slice_period(const struct open_event *event)
 {
     const struct channel *channel = event->channel;
-    const double least = event_is_clock(&channel->attr)      ? MIN_CLOCK_PERIOD_NS
-                         : event_is_hardware(&channel->attr) ? MIN_HARDWARE_PERIOD
-                                                             : 1;
-    return (uint32_t)CLAMP(event->pace * channel->slice_ns / SAMPLES_PER_SLICE, least, INT32_MAX);
+    return (uint32_t)CLAMP(event->pace * channel->slice_ns / SAMPLES_PER_SLICE,
+                           (double)channel->least_period, INT32_MAX);
 }
 
 static int open_channel(const struct attachment *attachment, const struct open_event *event,
@@ -102,9 +99,11 @@ static bool open_on_cpu(struct attachment *attachment, struct open_event *event,
     }
     if (event->id)
         capture_retire_id(capture, event->id, clock_now_ns(CLOCK_MONOTONIC));
-    *event = (struct open_event){
-        .fd = fd, .channel = channel, .cpu_row = event->cpu_row, .pace = event->pace
-    };
+    *event = (struct open_event){ .fd = fd,
+                                  .channel = channel,
+                                  .cpu_row = event->cpu_row,
+                                  .pace = event->pace,
+                                  .opened_ns = clock_now_ns(CLOCK_MONOTONIC) };
     if (channel->role == CHANNEL_COUNTER)
         return true;
 
@@ -161,11 +160,24 @@ struct attachment *attachment_open(struct attachment_target target, struct chann
                                                                      : NULL;
 }
 
+static void enable_event(const struct attachment *attachment, const struct open_event *event,
+                         bool enabled)
+{
+    if (event->fd >= 0 && !event->channel->is_member && takes(attachment, event))
+        ioctl(event->fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
 void attachment_enable(struct attachment *attachment, bool enabled)
 {
-    ARRAY_FOREACH (struct open_event, event, attachment->events) {
-        if (event->fd >= 0 && !event->channel->is_member && takes(attachment, event))
-            ioctl(event->fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+    ARRAY_FOREACH (const struct open_event, event, attachment->events)
+        enable_event(attachment, event, enabled);
+}
+
+void attachment_enable_cpu(struct attachment *attachment, unsigned cpu_row, bool enabled)
+{
+    ARRAY_FOREACH (const struct open_event, event, attachment->events) {
+        if (event->cpu_row == cpu_row)
+            enable_event(attachment, event, enabled);
     }
 }
 
@@ -241,13 +253,45 @@ uint64_t attachment_close(struct attachment *attachment, const struct channel *c
     return hits;
 }
 
+static void note_pace(struct open_event *event, uint64_t stopped_ns)
+{
+    const uint64_t started_ns = MAX(event->opened_ns, event->channel->opened_ns);
+    event->pace = (double)event->count / (double)(MAX(stopped_ns, started_ns + 1) - started_ns);
+}
+
 void attachment_note_paces(struct attachment *attachment, const struct channel *channel,
-                           uint64_t ran_ns)
+                           uint64_t stopped_ns)
 {
     ARRAY_FOREACH (struct open_event, event, attachment->events) {
         if (event->channel == channel && takes(attachment, event))
-            event->pace = (double)event->count / (double)MAX(ran_ns, 1);
+            note_pace(event, stopped_ns);
     }
+}
+
+static bool is_flooding(struct open_event *event)
+{
+    if (event->fd < 0 || event->channel->slice_ns == 0)
+        return false;
+    tally_event(event);
+    return event->count / slice_period(event) >= FLOOD_SAMPLES;
+}
+
+bool attachment_close_floods(struct attachment *attachment, unsigned cpu_row)
+{
+    bool has_closed = false;
+    ARRAY_FOREACH (struct open_event, flooding, attachment->events) {
+        if (flooding->cpu_row != cpu_row || !is_flooding(flooding))
+            continue;
+        ARRAY_FOREACH (struct open_event, event, attachment->events) {
+            if (event->fd < 0 || event->cpu_row != cpu_row ||
+                event->channel->set != flooding->channel->set)
+                continue;
+            close_event(event);
+            note_pace(event, clock_now_ns(CLOCK_MONOTONIC));
+        }
+        has_closed = true;
+    }
+    return has_closed;
 }
 
 void attachment_retire(struct attachment *attachment, struct capture *capture)

@@ -52,6 +52,19 @@ static struct valve *valve_at(const struct budget *budget, unsigned index)
     return ARRAY_AT(struct valve, budget->valves, index);
 }
 
+/* A sweep shares its log with the continuous capture. */
+G_GNUC_PRINTF(2, 3) static void log_change(const struct budget *budget, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    if (budget->options.sweep)
+        program_log("sweep %" G_GUINT64_FORMAT ": %s", budget->options.sweep, text);
+    else
+        program_log("%s", text);
+}
+
 static void set_toll(struct budget *budget, unsigned index, uint64_t kernel_ns, uint64_t work)
 {
     tap_at(budget, index)->toll.kernel_ns = kernel_ns;
@@ -185,7 +198,7 @@ static void turn_valve(struct budget *budget, unsigned index)
         return;
     }
     if (!valve->retry_ns)
-        program_log("cannot resume %s yet: %s", valve->name, error->message);
+        log_change(budget, "cannot resume %s yet: %s", valve->name, error->message);
     valve->retry_ns = now_ns + RETRY_NS;
 }
 
@@ -194,9 +207,10 @@ static void note_limit(struct budget *budget, unsigned index, bool is_limited)
     const struct budget_options *options = &budget->options;
     struct valve *valve = valve_at(budget, index);
     valve->was_limited = is_limited;
-    program_log(is_limited ? "pausing %s for part of the time, to keep to the budget"
-                           : "no longer pausing %s",
-                valve->name);
+    log_change(budget,
+               is_limited ? "pausing %s for part of the time, to keep to the budget"
+                          : "no longer pausing %s",
+               valve->name);
     if (index != TAP_SIDEBAND)
         return;
     capture_set_doubtful(options->capture, is_limited);
@@ -231,7 +245,7 @@ static void obey_scope(struct budget *budget)
     g_autoptr(GError) error = NULL;
     if (!sampler_set_wide(budget->options.sampler, is_limited, &error)) {
         if (!valve->retry_ns)
-            program_log("cannot move the events of %s yet: %s", valve->name, error->message);
+            log_change(budget, "cannot move the events of %s yet: %s", valve->name, error->message);
         valve->retry_ns = budget->measured_ns + RETRY_NS;
         return;
     }
@@ -241,7 +255,8 @@ static void obey_scope(struct budget *budget)
         pauses_begin(valve->pauses, budget->measured_ns);
     else
         pauses_end(valve->pauses, budget->measured_ns, 0, 0);
-    program_log(
+    log_change(
+        budget,
         is_limited
             ? "filtering %s in the agent, to keep to the budget while context switches are many"
             : "filtering %s in the kernel again",
@@ -255,9 +270,9 @@ static void obey(struct budget *budget, uint64_t old_thinning)
     if (thinning != old_thinning) {
         budget->thinned_ns = thinning > old_thinning ? clock_now_ns(CLOCK_MONOTONIC) : 0;
         if (MIN(thinning, old_thinning) == 1)
-            program_log(thinning == 1
-                            ? "back at the rate that was asked for"
-                            : "thinning the samples, to keep to the budget and lose none");
+            log_change(budget, thinning == 1
+                                   ? "back at the rate that was asked for"
+                                   : "thinning the samples, to keep to the budget and lose none");
     }
     for (unsigned i = 0; i < budget->taps->len; i++) {
         if (i != TAP_SCOPE)

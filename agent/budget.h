@@ -14,6 +14,7 @@ struct budget_options {
     struct sampler *sampler;
     struct activity *activity; /* Or NULL. */
     bool syscalls;
+    uint64_t sweep; /* Its id, or 0. */
     const struct unit_costs *costs;
 };
 

@@ -47,9 +47,9 @@ void ring_close(struct ring *ring)
     ring->control = NULL;
 }
 
-bool ring_has_records(const struct ring *ring)
+uint64_t ring_unread_bytes(const struct ring *ring)
 {
-    return __atomic_load_n(&ring->control->data_head, __ATOMIC_RELAXED) != ring->control->data_tail;
+    return __atomic_load_n(&ring->control->data_head, __ATOMIC_RELAXED) - ring->control->data_tail;
 }
 
 uint64_t ring_take_starts(struct ring *ring)

@@ -19,7 +19,7 @@ struct ring {
 bool ring_open(struct ring *ring, int cpu, size_t size_bytes, size_t wakeup_bytes, GError **error);
 void ring_close(struct ring *ring);
 
-bool ring_has_records(const struct ring *ring);
+uint64_t ring_unread_bytes(const struct ring *ring);
 
 /*
  * How often the kernel has started a clock, a counter or a software event that writes here, since

@@ -37,6 +37,11 @@ static void cpu_rings_clear(void *pointer)
     ring_close(&rings->sideband);
 }
 
+static size_t wakeup_bytes(size_t ring_bytes)
+{
+    return MIN(ring_bytes / 4, MAX_WAKEUP_BYTES);
+}
+
 static bool open_rings_of_size(struct sampler *sampler, GArray *online, size_t size_bytes,
                                GError **error)
 {
@@ -46,8 +51,7 @@ static bool open_rings_of_size(struct sampler *sampler, GArray *online, size_t s
         struct cpu_rings *rings = ARRAY_AT(struct cpu_rings, sampler->cpus, sampler->cpus->len - 1);
         rings->cpu = *cpu;
         if (!ring_open(&rings->sideband, *cpu, SIDEBAND_RING_BYTES, 1, error) ||
-            !ring_open(&rings->samples, *cpu, size_bytes, MIN(size_bytes / 4, MAX_WAKEUP_BYTES),
-                       error))
+            !ring_open(&rings->samples, *cpu, size_bytes, wakeup_bytes(size_bytes), error))
             return false;
     }
     return true;
@@ -219,7 +223,7 @@ void sampler_add_sideband_fds(const struct sampler *sampler, GArray *fds)
 bool sampler_has_sideband(const struct sampler *sampler)
 {
     ARRAY_FOREACH (const struct cpu_rings, rings, sampler->cpus) {
-        if (ring_has_records(&rings->sideband))
+        if (ring_unread_bytes(&rings->sideband) > 0)
             return true;
     }
     return false;
@@ -239,6 +243,11 @@ static void push_sideband_record(void *context, const struct perf_event_header *
 
 void sampler_begin_drain(struct sampler *sampler)
 {
+    for (unsigned i = 0; i < sampler->cpus->len; i++) {
+        const struct ring *ring = &ARRAY_AT(struct cpu_rings, sampler->cpus, i)->samples;
+        if (ring_unread_bytes(ring) >= wakeup_bytes(ring->size_bytes) / 2)
+            sampler_stem_flood(sampler, i);
+    }
     /* Samples first: the side-band records that explain a sample were written before it. */
     ARRAY_FOREACH (struct cpu_rings, rings, sampler->cpus)
         ring_mark(&rings->samples);

@@ -3,6 +3,19 @@
 
 #include <time.h>
 
+enum {
+    /* In a slice. The kernel would throttle shorter ones. */
+    MIN_TIME_PERIOD_NS = 50000,
+    MIN_HARDWARE_PERIOD = 10000,
+};
+
+static uint64_t least_period(const struct event_spec *event)
+{
+    if (event_is_hardware(&event->attr))
+        return MIN_HARDWARE_PERIOD;
+    return event_has_hits(event) ? 1 : MIN_TIME_PERIOD_NS;
+}
+
 /* Only hardware counters run short, but a group takes its turns as one. */
 static bool may_be_multiplexed(GArray *events, const struct event_spec *event)
 {
@@ -85,6 +98,7 @@ static struct channel sample_channel(const struct sampler_options *options,
                              .source = source,
                              .thinning = 1,
                              .most_thinning = 1,
+                             .least_period = least_period(event),
                              .is_member = is_member,
                              .is_most_precise = event->is_most_precise };
 }

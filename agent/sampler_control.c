@@ -126,7 +126,7 @@ static void close_channel(struct sampler *sampler, struct channel *channel, uint
     if (hits == 0) /* It fell between two bursts. */
         return;
     ARRAY_FOREACH (struct target, target, sampler->targets)
-        attachment_note_paces(target->attachment, channel, stopped_ns - channel->opened_ns);
+        attachment_note_paces(target->attachment, channel, stopped_ns);
 }
 
 static void close_chosen(struct sampler *sampler, struct choice choice)
@@ -202,6 +202,17 @@ bool sampler_resume(struct sampler *sampler, unsigned set, double slice_ns, GErr
     const bool has_resumed = open_chosen(sampler, whole_set(sampler, set), error);
     sampler_count_switches(sampler);
     return has_resumed;
+}
+
+void sampler_stem_flood(struct sampler *sampler, unsigned cpu_row)
+{
+    ARRAY_FOREACH (struct target, target, sampler->targets) {
+        if (!attachment_close_floods(target->attachment, cpu_row))
+            continue;
+        /* What does not open now is tried again for the next slice. */
+        attachment_open_resumed(target->attachment, sampler->cpus, sampler->options.capture, NULL);
+        attachment_enable_cpu(target->attachment, cpu_row, sampler->is_enabled);
+    }
 }
 
 static void revive_group(struct sampler *sampler, struct choice group)

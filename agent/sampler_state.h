@@ -67,6 +67,9 @@ void sampler_count_switches(struct sampler *sampler);
 /* Adds what is new to `counts` and `work`. */
 void sampler_measure_switches(struct sampler *sampler);
 
+/* Gives longer periods to the events of a slice that fill this CPU's ring. */
+void sampler_stem_flood(struct sampler *sampler, unsigned cpu_row);
+
 /* Whether any target is a cgroup below the root. */
 bool sampler_is_narrowed(const struct sampler *sampler);
 /* An empty array for `targets`, which frees what is taken out of it. */

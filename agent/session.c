@@ -219,6 +219,7 @@ void session_start(struct session *session)
                                            .sampler = session->sampler,
                                            .activity = session->activity,
                                            .syscalls = request->syscalls,
+                                           .sweep = session->options.sweep,
                                            .costs = &session->costs };
     session->budget = budget_new(&budget, session->cpu_time_ns);
     sampler_enable(session->sampler, !session->options.request->is_idle);

@@ -125,6 +125,11 @@ bool attribution_knows_cgroup(struct attribution *attribution, uint64_t cgroup_i
     return cgroups_path(attribution->cgroups, cgroup_id) != NULL;
 }
 
+bool attribution_trusts(struct attribution *attribution, uint64_t cgroup_id)
+{
+    return cgroup_id && is_telling(attribution, cgroups_path(attribution->cgroups, cgroup_id));
+}
+
 bool attribution_excludes(struct attribution *attribution, uint64_t cgroup_id)
 {
     const char *path =

@@ -40,3 +40,5 @@ void attribution_finish(struct attribution *attribution, struct batch *batch);
 /* Whether that cgroup is known to be outside the scope. */
 bool attribution_excludes(struct attribution *attribution, uint64_t cgroup_id);
 bool attribution_knows_cgroup(struct attribution *attribution, uint64_t cgroup_id);
+/* Whether that id alone says which cgroup a thread is in. */
+bool attribution_trusts(struct attribution *attribution, uint64_t cgroup_id);

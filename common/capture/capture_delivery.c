@@ -107,7 +107,7 @@ static void note_outside(struct capture *capture, struct record_source *source,
     capture->counts.outside_scope++;
     if (source->is_unwound)
         unwinder_skip_walk(capture->unwinder, record,
-                           attribution_excludes(capture->attribution, record->sample.cgroup));
+                           attribution_trusts(capture->attribution, record->sample.cgroup));
     if (!source->outside || record->cpu >= source->outside->len)
         return;
     struct sample_sum *sum = ARRAY_AT(struct sample_sum, source->outside, record->cpu);
