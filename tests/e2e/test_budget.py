@@ -85,6 +85,17 @@ def test_a_quiet_thread_keeps_its_total_beside_a_storm_on_another_cpu(cli, cgrou
 
 @pytest.mark.unsanitized
 @pytest.mark.alone
+def test_a_storm_that_changes_cpu_keeps_its_total(cli, cgroup, tmp_path):
+    here, there = (" ".join(map(str, on_one_cpu(paths.WORKLOAD, "getsid", 10 ** 6, nth=nth)))
+                   for nth in (0, -1))
+    script = f"while ((SECONDS < 12)); do {here}; {there}; echo >>{tmp_path}/rounds; done"
+    _, calls = record(cli, cgroup, tmp_path, "-e", "syscalls:sys_enter_getsid", "--budget", "2%",
+                      command=["bash", "-c", script])
+    assert calls == pytest.approx((tmp_path / "rounds").stat().st_size * 2e6, rel=0.25)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.alone
 def test_system_calls_outside_the_scope_pause_every_system_calls_tracepoint(
         cli, cgroup, tmp_path, start_workload):
     """They hit neither event, but take the slow path while either is open."""

@@ -61,6 +61,17 @@ def test_an_event_that_follows_switches_is_paused_in_its_scope(
     assert switches == pytest.approx(8000, rel=0.3)
 
 
+def test_an_event_that_counts_time_is_not_throttled_in_slices(cli, cgroup, tmp_path, start_storm):
+    start_storm()
+    here, there = (" ".join(map(str, on_one_cpu(paths.WORKLOAD, "alpha", 100, nth=nth)))
+                   for nth in (0, -1))
+    batches, _ = record(cli, cgroup.child("web"), tmp_path, "-e", "sched:sched_stat_runtime", "-c",
+                        1000000, "--budget", "2%", "--duration", "5s",
+                        command=["sh", "-c", f"while true; do {here}; {there}; done"])
+    assert any(wire.column(batch, "events", "paused_ns")[0] for batch in batches)
+    assert not any(batch["stats"].get("throttles") for batch in batches)
+
+
 def test_fault_counts_that_take_in_neighbours_say_so(cli, cgroup, tmp_path, start_storm):
     start_storm()
     process.run(*WITHOUT_EBPF, cli.program, "record", "-a", "--cgroup", cgroup.child("web"),
