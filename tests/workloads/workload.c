@@ -201,7 +201,7 @@ static const struct step {
     { "getppid", call_getppid },   /* Calls. runc makes a few too, as a container starts. */
     { "getsid", call_getsid },     /* Calls, which runc does not make. */
     { "badsid", fail_getsid },     /* The same calls, failing. */
-    { "alarms", cancel_alarms }, /* Hits of timer:itimer_state, which little else fires. */
+    { "alarms", cancel_alarms },   /* Hits of timer:itimer_state, which little else fires. */
     { "minor", fault_minor },      /* Faults. */
     { "major", fault_major },      /* Faults. The current folder must be on a disk. */
     { "fork", fork_children },     /* Children, one at a time, that exit at once. */
