@@ -1,5 +1,7 @@
 #include "agent/attachment.h"
 
+#include "agent/clock_phases.h"
+#include "agent/events.h"
 #include "agent/kernel.h"
 #include "common/base/clock.h"
 
@@ -167,10 +169,29 @@ static void enable_event(const struct attachment *attachment, const struct open_
         ioctl(event->fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
+void attachment_spread_clock(struct attachment *attachment, const struct channel *channel)
+{
+    const struct perf_event_attr *attr = &channel->attr;
+    /* One on a thread or a cgroup stops at each switch, and in a slice the periods differ. */
+    if (!event_is_clock(attr) || attachment->pid >= 0 || attachment->cgroup_fd >= 0 ||
+        channel->slice_ns > 0)
+        return;
+    g_autoptr(GArray) fds = ARRAY_NEW(int);
+    ARRAY_FOREACH (const struct open_event, event, attachment->events) {
+        if (event->fd >= 0 && event->channel == channel && takes(attachment, event))
+            g_array_append_val(fds, event->fd);
+    }
+    clock_phases_spread(fds, attr->freq ? NS_PER_SECOND / attr->sample_freq : attr->sample_period);
+}
+
 void attachment_enable(struct attachment *attachment, bool enabled)
 {
     ARRAY_FOREACH (const struct open_event, event, attachment->events)
         enable_event(attachment, event, enabled);
+    ARRAY_FOREACH (const struct open_event, event, attachment->events) {
+        if (enabled && event->cpu_row == 0)
+            attachment_spread_clock(attachment, event->channel);
+    }
 }
 
 void attachment_enable_cpu(struct attachment *attachment, unsigned cpu_row, bool enabled)

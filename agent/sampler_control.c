@@ -14,6 +14,14 @@ static void control_channel(struct sampler *sampler, const struct channel *chann
         attachment_control(target->attachment, channel, request, argument);
 }
 
+static void spread_clock(struct sampler *sampler, const struct channel *channel)
+{
+    if (!sampler->is_enabled)
+        return;
+    ARRAY_FOREACH (struct target, target, sampler->targets)
+        attachment_spread_clock(target->attachment, channel);
+}
+
 static void thin_channel(struct sampler *sampler, struct channel *channel,
                          const struct event_spec *event, uint64_t factor)
 {
@@ -48,6 +56,7 @@ static void thin_channel(struct sampler *sampler, struct channel *channel,
     control_channel(sampler, channel, PERF_EVENT_IOC_PERIOD, &attr->sample_period);
     if (restarts)
         control_channel(sampler, channel, PERF_EVENT_IOC_ENABLE, NULL);
+    spread_clock(sampler, channel);
 }
 
 /* A rare event costs nothing, and with a long period it would never finish one. */
@@ -159,6 +168,8 @@ static bool open_chosen(struct sampler *sampler, struct choice choice, GError **
         channel->opened_ns = now_ns;
     if (sampler->is_enabled)
         control_leaders(sampler, choice, PERF_EVENT_IOC_ENABLE);
+    CHOSEN_FOREACH (channel, choice)
+        spread_clock(sampler, channel);
     return true;
 }
 

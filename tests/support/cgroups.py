@@ -33,6 +33,10 @@ class Cgroup:
         folder.mkdir(parents=True, exist_ok=True)
         return Cgroup(folder)
 
+    def as_glob(self):
+        """For this cgroup alone. The agent must then filter events that are on the whole host."""
+        return f"/?{self.path[2:]}"
+
     def command(self, *command):
         """A command line that moves into this cgroup and then becomes `command`."""
         return ["sh", "-c", 'echo $$ >"$0" && exec "$@"', self.folder / "cgroup.procs", *command]

@@ -13,6 +13,8 @@ add_executable(branches branches.c)
 
 add_executable(stalls stalls.c)
 
+add_executable(relay relay.c)
+
 add_executable(jit jit.c)
 target_link_options(jit PRIVATE -static)
 
