@@ -362,13 +362,12 @@ void budget_account(struct budget *budget, struct batch *batch, int64_t wall_off
             pauses_within_ns(valve_at(budget, budget->event_taps[i])->pauses, start_ns, end_ns);
     uint64_t *const totals_ns[] = { [TAP_SIDEBAND] = &batch->stats.sideband_paused_ns,
                                     [TAP_SYSCALLS] = &batch->stats.syscalls_paused_ns,
-                                    [TAP_EXITS] = &batch->stats.exits_paused_ns };
+                                    [TAP_EXITS] = &batch->stats.exits_paused_ns,
+                                    [TAP_SCOPE] = &batch->stats.filter_paused_ns };
     for (unsigned i = 0; i < G_N_ELEMENTS(totals_ns); i++)
         *totals_ns[i] = pauses_within_ns(valve_at(budget, i)->pauses, start_ns, end_ns);
-    if (!budget->options
-             .activity) /* Perf's counters then give the faults, and cannot be filtered. */
-        batch->stats.scope_paused_ns =
-            pauses_within_ns(valve_at(budget, TAP_SCOPE)->pauses, start_ns, end_ns);
+    /* Without eBPF, perf's counters give the faults, and those cannot be filtered. */
+    batch->stats.scope_paused_ns = budget->options.activity ? 0 : batch->stats.filter_paused_ns;
     ARRAY_FOREACH (struct valve, valve, budget->valves)
         pauses_forget(valve->pauses, end_ns);
 }

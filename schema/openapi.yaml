@@ -272,8 +272,9 @@ components:
         paused:
           type: array
           items:
-            properties: {kind: {enum: [event, sideband, syscalls, exits, scope]}, hosts: *count,
-                         event: {type: [string, "null"]}, paused_ns: *count, share: *share}
+            properties: {kind: {enum: [event, sideband, syscalls, exits, scope, filter]},
+                         event: {type: [string, "null"]}, hosts: *count, paused_ns: *count,
+                         share: *share}
         missing_batches: *count
         gap_count: *count
         gaps:

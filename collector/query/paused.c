@@ -45,4 +45,5 @@ void paused_add_stats(GTree *tree, const struct batch *batch)
     paused_add(tree, PAUSED_SYSCALLS, "", batch->header.host, batch->stats.syscalls_paused_ns);
     paused_add(tree, PAUSED_EXITS, "", batch->header.host, batch->stats.exits_paused_ns);
     paused_add(tree, PAUSED_SCOPE, "", batch->header.host, batch->stats.scope_paused_ns);
+    paused_add(tree, PAUSED_FILTER, "", batch->header.host, batch->stats.filter_paused_ns);
 }

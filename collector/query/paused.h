@@ -9,6 +9,7 @@ enum paused_kind {
     PAUSED_SYSCALLS,
     PAUSED_EXITS,
     PAUSED_SCOPE,
+    PAUSED_FILTER,
     PAUSED_KINDS,
 };
 

@@ -133,6 +133,7 @@ void document_warn_of_coverage(const struct report_request *request,
                       "are lower; raise its --budget or --sweep-budget for more detail",
                       coverage->thinning);
     paused_warn(coverage, PAUSED_EVENT, output);
+    paused_warn(coverage, PAUSED_FILTER, output);
 }
 
 void document_warn_of_profile(const struct report_request *request, const struct profile *profile,

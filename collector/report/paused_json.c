@@ -17,6 +17,9 @@ static const struct {
                        "their faults and run time are under [others]" },
     [PAUSED_SCOPE] = { "scope", "keeping its fault counters to --cgroup",
                        "the totals include the faults of other cgroups" },
+    [PAUSED_FILTER] = { "filter", "the kernel's filter for --cgroup",
+                        "other cgroups' samples took some of the budget, and losses are "
+                        "estimates" },
 };
 
 /* Of the time that those hosts' batches cover. */

@@ -34,6 +34,7 @@ const struct field stats_fields[] = {
     FIELD(events_stats, syscalls_paused_ns, "syscalls_paused_ns"),
     FIELD(events_stats, exits_paused_ns, "exits_paused_ns"),
     FIELD(events_stats, scope_paused_ns, "scope_paused_ns"),
+    FIELD(events_stats, filter_paused_ns, "filter_paused_ns"),
     FIELD(events_stats, dropped_batches, "dropped_batches"),
     FIELD(events_stats, agent_cpu_ns, "agent_cpu_ns"),
     FIELD(events_stats, agent_memory_bytes, "agent_memory_bytes"),

@@ -35,6 +35,7 @@ void events_stats_add(struct events_stats *sum, const struct events_stats *more)
     count_add(&sum->syscalls_paused_ns, more->syscalls_paused_ns);
     count_add(&sum->exits_paused_ns, more->exits_paused_ns);
     count_add(&sum->scope_paused_ns, more->scope_paused_ns);
+    count_add(&sum->filter_paused_ns, more->filter_paused_ns);
     count_add(&sum->agent_cpu_ns, more->agent_cpu_ns);
     sum->agent_memory_bytes = MAX(sum->agent_memory_bytes, more->agent_memory_bytes);
 }

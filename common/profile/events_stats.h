@@ -20,6 +20,7 @@ struct events_stats {
     uint64_t dropped_batches; /* Earlier ones that the agent could not keep for the collector. */
     /* To keep to its budget the agent did not follow these for so long. */
     uint64_t sideband_paused_ns, syscalls_paused_ns, exits_paused_ns, scope_paused_ns;
+    uint64_t filter_paused_ns; /* And for so long it filtered cgroups in the kernel's place. */
     uint64_t agent_cpu_ns;
     uint64_t agent_memory_bytes; /* Resident, at the end of the interval. */
 };

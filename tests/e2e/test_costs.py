@@ -103,6 +103,16 @@ def test_an_answer_says_what_was_paused_and_for_how_much_of_the_time(ask):
         "web1": 9, "web2": 6, "web3": 1, "web4": 0}
 
 
+def test_an_answer_says_that_an_agent_filtered_cgroups_itself(ask):
+    run = ask(wire.batch("web1", [Sample()], stats={"filter_paused_ns": 4 * wire.SECOND_NS}))
+    document = answer(run, "query")
+    assert [(each["kind"], each["share"]) for each in document["coverage"]["paused"]] == [
+        ("filter", 0.4)]
+    (warning,) = document["warnings"]
+    assert "web1 paused the kernel's filter for --cgroup for 40.0%" in warning
+    assert answer(run, "hosts")["hosts"][0]["paused_ns"] == 4 * wire.SECOND_NS
+
+
 def test_an_event_that_hardly_ran_is_said_to_have_no_total(ask):
     batch = wire.batch("web1", [Sample()])
     batch["events"]["paused_ns"] = [10 * wire.SECOND_NS - 1000]

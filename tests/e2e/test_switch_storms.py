@@ -44,7 +44,10 @@ def test_a_clock_is_moved_and_loses_nothing(cli, cgroup, tmp_path, start_storm):
     assert 0.03e9 < sum(max(wire.column(batch, "cpu_costs", "probe_ns"))
                         for batch in batches) < 0.01 * (5 + 20) * 1e9
     assert period_ns / 1000 == pytest.approx(scope.cpu_time_us(), rel=0.1)
-    assert "cpu-clock" not in paused(cli.json("query", "-i", tmp_path / "governed.fprof"))
+    answer = cli.json("query", "-i", tmp_path / "governed.fprof")
+    assert paused(answer).keys() - {"sideband", "exits"} == {"filter"}
+    assert 0.3 < paused(answer)["filter"] < 0.9
+    assert any("filter for --cgroup" in warning for warning in answer["warnings"])
     assert "storms" not in cli.rows("comm", "-i", tmp_path / "governed.fprof")
 
 
@@ -57,7 +60,7 @@ def test_an_event_that_follows_switches_is_paused_in_its_scope(
                          event, "-c", 1, "--budget", "2%",
                          command=on_one_cpu(paths.WORKLOAD, "steady", 8000, nth=-1))
     shares = paused(cli.json("query", "-i", tmp_path / "governed.fprof"))
-    assert shares.keys() - {"sideband", "exits"} == {event} and shares[event] > 0.6
+    assert shares.keys() - {"sideband", "exits", "filter"} == {event} and shares[event] > 0.6
     assert switches == pytest.approx(8000, rel=0.3)
 
 
