@@ -6,6 +6,8 @@
 
 /* Samples a second that thinning leaves the events between them. Each keeps at least one. */
 #define SPARED_HZ 20.0
+#define CATCH_UP_FACTOR 5 /* Enough for a thread that is busy five sixths of the time. */
+#define MAX_CATCH_UP_NS (10 * NS_PER_MS)
 
 static void control_channel(struct sampler *sampler, const struct channel *channel,
                             unsigned long request, const void *argument)
@@ -151,8 +153,17 @@ static void close_chosen(struct sampler *sampler, struct choice choice)
     }
 }
 
-static bool open_chosen(struct sampler *sampler, struct choice choice, GError **error)
+/* Work that waited for this CPU while the agent opened the events would count many times over. */
+static void let_others_catch_up(uint64_t held_up_ns)
 {
+    clock_sleep_until(clock_now_ns(CLOCK_MONOTONIC) +
+                      MIN(CATCH_UP_FACTOR * held_up_ns, MAX_CATCH_UP_NS));
+}
+
+static bool open_chosen(struct sampler *sampler, struct choice choice, bool is_scaled,
+                        GError **error)
+{
+    const uint64_t before_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
     mark_paused(choice, false);
     CHOSEN_FOREACH (channel, choice)
         passes_enable(channel->passes, true);
@@ -163,6 +174,8 @@ static bool open_chosen(struct sampler *sampler, struct choice choice, GError **
             return false;
         }
     }
+    if (is_scaled)
+        let_others_catch_up(clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns);
     const uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
     CHOSEN_FOREACH (channel, choice)
         channel->opened_ns = now_ns;
@@ -210,7 +223,8 @@ bool sampler_resume(struct sampler *sampler, unsigned set, double slice_ns, GErr
     /* First, or the slice would begin without them. */
     mark_paused(whole_set(sampler, set), false);
     sampler_count_switches(sampler);
-    const bool has_resumed = open_chosen(sampler, whole_set(sampler, set), error);
+    const bool has_resumed = open_chosen(sampler, whole_set(sampler, set),
+                                         slice_ns > 0 && set != SAMPLER_SIDEBAND, error);
     sampler_count_switches(sampler);
     return has_resumed;
 }
@@ -230,7 +244,7 @@ static void revive_group(struct sampler *sampler, struct choice group)
 {
     g_autoptr(GError) error = NULL;
     close_chosen(sampler, group);
-    const bool is_running = open_chosen(sampler, group, &error);
+    const bool is_running = open_chosen(sampler, group, false, &error);
     if (!is_running && !group.first->is_stopped)
         program_log("cannot restart %s yet, after it was throttled: %s", group.first->name,
                     error->message);
