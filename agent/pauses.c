@@ -35,15 +35,15 @@ struct run pauses_run_at(const GArray *pauses, uint64_t time_ns)
             continue;
         const bool has_ended = i + 1 < pauses->len;
         if (has_ended && time_ns > pause[1].from_ns) /* Events take a while to turn off and on. */
-            return (struct run){ pause[1].from_ns, pause[1].until_ns, 1 };
+            return (struct run){ pause[1].from_ns, pause[1].until_ns, 1, 0 };
         /* A slice that has ended was a little longer or shorter than planned. */
         const double slice_ns =
             has_ended ? (double)(pause[1].from_ns - pause->until_ns) : pause->slice_ns;
         return (struct run){ pause->until_ns, has_ended ? pause[1].from_ns : UINT64_MAX,
-                             MAX(pause->cycle_ns / MAX(slice_ns, 1), 1) };
+                             MAX(pause->cycle_ns / MAX(slice_ns, 1), 1), pause->cycle_ns };
     }
     return (struct run){ 0, pauses->len ? ARRAY_AT(struct pause, pauses, 0)->from_ns : UINT64_MAX,
-                         1 };
+                         1, 0 };
 }
 
 void pauses_forget(GArray *pauses, uint64_t time_ns)

@@ -25,6 +25,7 @@ struct run {
     uint64_t from_ns;
     uint64_t until_ns; /* UINT64_MAX while it lasts. */
     double weight;     /* What a sample in it counts for. */
+    double cycle_ns;   /* What it stands for, if it is a slice; or 0. */
 };
 
 struct run pauses_run_at(const GArray *pauses, uint64_t time_ns);

@@ -1,12 +1,13 @@
 /*
- * Tracing slows a thread, so a slice holds less of its work than as long a time in a pause. A loop
- * that never rests loses all the time that tracing takes, and a load that mostly rests catches up.
- * So the work lost on a CPU is taken to be the share that tracing took, times the share without
- * rest.
+ * Tracing slows a thread, so a slice may hold less of its work than as long a time in a pause. A
+ * loop that never rests loses all the time that tracing takes. Of those that rest, one whose work
+ * comes from outside loses none, and one that rests after each piece loses it all. A slice cannot
+ * tell the two apart. So the work lost on a CPU is taken to be the share that tracing took, times
+ * the share for which its threads are busy, which errs about as much for either.
  */
 #include "agent/slices.h"
 
-#include "agent/pauses.h"
+#include "agent/crews.h"
 #include "common/base/clock.h"
 
 #include <math.h>
@@ -66,8 +67,9 @@ static GArray *passes_costs_ns(const struct slicing *slicing, struct run run)
 }
 
 /* Those of one slice on one CPU. */
-static void scale_cpu(const struct batch *batch, const struct slicing *slicing, struct run run,
-                      const GArray *passes_ns, struct sample **samples, unsigned count)
+static void scale_cpu(const struct batch *batch, const struct slicing *slicing, struct crews *crews,
+                      struct run run, const GArray *passes_ns, struct sample **samples,
+                      unsigned count)
 {
     const uint32_t cpu = samples[0]->cpu;
     double cost_ns = cpu < passes_ns->len ? *ARRAY_AT(double, passes_ns, cpu) : 0;
@@ -78,14 +80,16 @@ static void scale_cpu(const struct batch *batch, const struct slicing *slicing, 
     run.until_ns = MAX(MIN(run.until_ns, slicing->end_ns), run.from_ns + 1);
     const double taken_share =
         fmin(cost_ns / (double)(run.until_ns - run.from_ns), MAX_SLOWED_SHARE);
-    const double restless_share = share_without_rest(samples, count, run);
+    double busy_share = crews_share_of_cpu(crews, samples, count);
+    if (busy_share == 0) /* Without eBPF, threads on the whole host have no run times. */
+        busy_share = share_without_rest(samples, count, run);
     const double batch_ns = fmax((double)(slicing->end_ns - slicing->start_ns), 1);
     for (unsigned i = 0; i < count; i++) {
-        /* A gap between hits may be other work, and brief threads have little run time each. */
+        /* A thread that changed CPUs in the slice is as busy on each. */
         const double run_share =
             (double)batch_thread_at(batch, samples[i]->thread)->run_ns / batch_ns;
         const double lost_share = slicing->events[samples[i]->event].hit_ns > 0
-                                      ? taken_share * fmax(restless_share, fmin(run_share, 1))
+                                      ? taken_share * fmax(busy_share, fmin(run_share, 1))
                                       : 0;
         scale(samples[i], 1 + (run.weight - 1) / (1 - lost_share));
     }
@@ -99,22 +103,28 @@ static int compare_cpus_and_times(const void *a, const void *b)
     return (left->time_ns > right->time_ns) - (left->time_ns < right->time_ns);
 }
 
-static void scale_slice(const struct batch *batch, const struct slicing *slicing, struct run run,
-                        GPtrArray *slice)
+static void scale_slice(const struct batch *batch, const struct slicing *slicing,
+                        struct crews *crews, struct run run, GPtrArray *slice)
 {
     g_autoptr(GArray) passes_ns = passes_costs_ns(slicing, run);
     g_ptr_array_sort(slice, compare_cpus_and_times);
     struct sample **samples = (struct sample **)slice->pdata;
+    crews_begin_slice(crews, samples, slice->len);
     for (unsigned first = 0, next = 0; first < slice->len; first = next) {
         while (next < slice->len && samples[next]->cpu == samples[first]->cpu)
             next++;
-        scale_cpu(batch, slicing, run, passes_ns, samples + first, next - first);
+        scale_cpu(batch, slicing, crews, run, passes_ns, samples + first, next - first);
     }
     g_ptr_array_set_size(slice, 0);
 }
 
 void slices_scale(struct batch *batch, const struct slicing *slicing)
 {
+    AUTO(crews) crews = crews_new(batch, slicing->end_ns - slicing->start_ns);
+    ARRAY_FOREACH (const struct sample, sample, batch->samples) {
+        if (slicing->events[sample->event].is_included)
+            crews_note(crews, sample, pauses_run_at(slicing->pauses, sample->time_ns));
+    }
     g_autoptr(GPtrArray) slice = g_ptr_array_new();
     struct run run = { .weight = 1 };
     ARRAY_FOREACH (struct sample, sample, batch->samples) {
@@ -122,10 +132,10 @@ void slices_scale(struct batch *batch, const struct slicing *slicing)
             continue;
         const struct run own = pauses_run_at(slicing->pauses, sample->time_ns);
         if (own.from_ns != run.from_ns)
-            scale_slice(batch, slicing, run, slice);
+            scale_slice(batch, slicing, crews, run, slice);
         run = own;
         if (run.weight > 1)
             g_ptr_array_add(slice, sample);
     }
-    scale_slice(batch, slicing, run, slice);
+    scale_slice(batch, slicing, crews, run, slice);
 }
