@@ -22,6 +22,8 @@ enum {
     ROUNDS = 31,
     POLLS_PER_ROUND = 256,
     CALLS_PER_ROUND = 16,
+    CALL_TIMINGS = 6,
+    REST_US = 500,
     /* Fitted to the slowdowns of a deep stack, and of the benchmark's storms. */
     STEPS_PER_FRAME = 3,
     STEPS_PER_PROBE = 8,
@@ -131,6 +133,17 @@ static void rename_thread(void *name)
     prctl(PR_SET_NAME, name);
 }
 
+static void call_often(void *number)
+{
+    for (int i = 0; i < CALLS_PER_ROUND; i++)
+        syscall(*(const long *)number);
+}
+
+static uint64_t time_call_once(long number)
+{
+    return time_action(call_often, &number) / CALLS_PER_ROUND;
+}
+
 static void poll_all(void *entries)
 {
     poll(entries, POLLS_PER_ROUND, 0);
@@ -183,7 +196,7 @@ struct unit_costs calibration_measure(void)
     costs.syscall_pass_ns = STEPS_PER_SYSCALL_PASS * step_ns;
     costs.mapping_ns = STEPS_PER_MAPPING * step_ns;
     costs.rescheduling_ns = STEPS_PER_RESCHEDULING * step_ns;
-    costs.trap_ns = calibration_time_call() + STEPS_PER_TRAP * step_ns;
+    costs.trap_ns = time_call_once(SYS_getegid) + STEPS_PER_TRAP * step_ns;
     costs.single_step_ns = costs.interrupt_sample_ns;
     return costs;
 }
@@ -210,15 +223,19 @@ void calibration_measure_single_step(struct unit_costs *costs)
         costs->single_step_ns = step_ns;
 }
 
-static void call_often(void *number)
-{
-    for (int i = 0; i < CALLS_PER_ROUND; i++)
-        syscall(*(const long *)number);
-}
-
+/*
+ * The least of several times, with rests between. A CPU is up to twice as slow while the other
+ * thread of its core is busy, and the difference of a slow time and a quick one would be far out.
+ */
 static uint64_t time_call(long number)
 {
-    return time_action(call_often, &number) / CALLS_PER_ROUND;
+    uint64_t least_ns = time_call_once(number);
+    for (int i = 1; i < CALL_TIMINGS; i++) {
+        g_usleep(REST_US);
+        const uint64_t time_ns = time_call_once(number);
+        least_ns = MIN(least_ns, time_ns);
+    }
+    return least_ns;
 }
 
 uint64_t calibration_time_call(void)
