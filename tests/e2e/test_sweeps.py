@@ -95,14 +95,40 @@ def test_each_host_has_the_last_word(collector, start_agent):
 
 def test_a_sweep_that_pauses_to_keep_to_its_budget_says_so(
         collector, start_agent, start_workload, cgroup):
-    start_agent(collector, "web1", "--sweep-budget", "0.1%", "--interval", "200ms")
+    agent = start_agent(collector, "web1", "--sweep-budget", "0.1%", "--interval", "200ms")
     start_workload("forever", "getsid", 100000, cgroup=cgroup.child("web1"))
     until_known(collector, 1)
     sweep = collector.cli.json("sweep", "run", "--syscalls", "--duration", "2s", "--wait")
     assert states(sweep) == {"web1": "done"}
     assert reasons(sweep)["web1"].startswith("over budget: part of the capture was paused")
+    assert "sweep 1: pausing --syscalls" in agent.log
     summary = collector.cli.run("summary", "--sweep", 1)
     assert "getsid" in summary.stdout and "web1 paused --syscalls" in summary.stderr
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
+def test_stacks_that_a_narrow_sweep_skips_are_skipped_by_it_alone(
+        collector, start_agent, start_container, start_workload, cgroup):
+    agent = start_agent(collector, "web1", "--call-graph", "ebpf", "-F", 199, "--budget", "off",
+                        "--sweep-budget", "100%", "--interval", "200ms")
+    api = start_container("web1/api", "alpha", 100, "wait", 1, "nested", 500, "wait", 2).wait_at(1)
+    until_known(collector, 1)
+    wait_for(lambda: any(event["samples"] for event in collector.api("query")["events"]),
+             "the container's samples")
+    collector.cli.run("sweep", "run", "-F", 499, "--duration", "5m", "--cid",
+                      *collector.cli.rows("cid").keys() - {"host"})
+    agent.wait_for_log("sweep 1 takes")
+    start_workload("beta", 1000, cgroup=cgroup.child("web1/other")).wait()
+    api.release().wait_at(2)
+    collector.cli.run("sweep", "cancel", 1)
+    collector.cli.run("sweep", "show", 1, "--wait", status=1)
+    agent.stop()
+
+    swept = collector.cli.rows("sym", "--children", "--sweep", 1)
+    assert "spin_beta" not in swept
+    assert swept["call_outer"]["children_period"] == pytest.approx(0.5e9, rel=0.2)
+    always = collector.cli.rows("sym", "--children", "--cid", "host")
+    assert always["main"]["children_period"] == pytest.approx(1e9, rel=0.2)
 
 
 def test_an_offline_host_is_missed(collector, start_agent):
