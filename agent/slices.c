@@ -13,7 +13,8 @@
 #include <math.h>
 
 #define MIN_BREAK_NS (250 * NS_PER_US) /* Less is an interrupt, or the agent's own turn. */
-#define MAX_SLOWED_SHARE 0.75          /* The costs are estimates. */
+/* The costs are estimates, and near 1 an error is magnified. A tracepoint takes at most this. */
+#define MAX_SLOWED_SHARE (2.0 / 3)
 
 enum {
     GAPS_PER_BREAK = 4,

@@ -178,6 +178,9 @@ def totals(bench):
              ("100 calls among 10,000 others", "getsid", 2_000_000,
               [paths.WORKLOAD, *["getsid", 100, "getppid", 10000] * 20000]),
              ("300 calls each ms", "getsid", 6_000_000, [paths.WORKLOAD, "steady", 20000]),
+             ("4,000 calls each ms", "getsid", 80_000_000, [paths.WORKLOAD, "brisk", 20000]),
+             ("4,000 calls, then five brief sleeps", "getsid", 100_000_000,
+              [paths.WORKLOAD, *["getsid", 4000, "naps", 5] * 25000]),
              ("10,000 calls, then a sleep of 5 ms", "getsid", 30_000_000,
               [paths.WORKLOAD, *["getsid", 10000, "sleep", 5] * 3000])]
     rows = []
@@ -188,6 +191,22 @@ def totals(bench):
             ratios.append(bench.ask("query", "--sort", "host")["events"][0]["period"] / made)
         rows.append((name, *(f"{ratio:.2f}" for ratio in sorted(ratios))))
     print_table(("total / calls made", "least", "median", "most"), rows)
+
+
+def relays(bench):
+    """Periods outside the kernel beside the work done, for two processes that take turns."""
+    rows = []
+    for name, scope in ("the whole host", bench.cgroup.as_glob()), ("their cgroup", bench.cgroup):
+        ratios = []
+        for _ in range(ROUNDS):
+            worked_ns = int(run(paths.CLI, "record", "-a", "--cgroup", scope, "-F", 999, "-o",
+                                bench.recording, "--",
+                                *bench.cgroup.command(paths.RELAY, 4000, 0, 1)).stdout)
+            (event,) = bench.ask("query", "--sort", "dso")["events"]
+            ratios.append(sum(row["period"] for row in event["rows"]
+                              if "kernel" not in row["keys"]["dso"]) / worked_ns)
+        rows.append((name, *(f"{of(ratios):.2f}" for of in (min, statistics.median, max))))
+    print_table(("period / work, with a clock on", "least", "median", "most"), rows)
 
 
 def system_calls(bench):
@@ -209,6 +228,7 @@ def main():
         with tempfile.TemporaryDirectory(prefix="fleetprof-bench-") as name:
             bench = Bench(Path(name), cgroup)
             totals(bench)
+            relays(bench)
             return judge(estimates(bench) + governed(bench) + storms(bench) + uprobe_storms(bench)
                          + switch_storms(bench) + system_calls(bench))
     finally:

@@ -70,6 +70,14 @@ def test_a_storm_of_hits_is_paused_and_its_total_stays_right(cli, cgroup, tmp_pa
 
 @pytest.mark.unsanitized
 @pytest.mark.alone
+def test_a_paced_load_whose_rests_tracing_fills_is_not_doubled(cli, cgroup, tmp_path):
+    _, period = record(cli, cgroup, tmp_path, "-e", "syscalls:sys_enter_getsid", "--budget", "2%",
+                       command=[paths.WORKLOAD, "brisk", 8000])
+    assert 0.6 < period / (8000 * 4000) < 1.5
+
+
+@pytest.mark.unsanitized
+@pytest.mark.alone
 def test_a_quiet_thread_keeps_its_total_beside_a_storm_on_another_cpu(cli, cgroup, tmp_path):
     quiet = tmp_path / "quiet"
     quiet.symlink_to(paths.WORKLOAD)
@@ -242,7 +250,7 @@ def test_a_storm_of_threads_loses_their_names_and_none_of_their_faults(cli, cgro
 
     assert max(batch["stats"]["agent_memory_bytes"] for batch in batches) < 100 << 20
     summary = cli.json("summary", "-i", tmp_path / "governed.fprof", "--sort", "comm")
-    assert paused(summary).keys() == {"sideband", "exits"}
+    assert paused(summary).keys() - {"filter"} == {"sideband", "exits"}
     assert summary["lost_activity"] == 0
     assert 0 < summary["minor_faults"] - threads < 1000  # The rest are those of starting.
     assert 0 <= summary["major_faults"] - 256 < 10

@@ -161,17 +161,27 @@ static NOINLINE void take_naps(uint64_t naps)
 }
 
 /* Its rate does not depend on what a call costs. It catches up after a delay. */
-static NOINLINE void call_steadily(uint64_t ms)
+static NOINLINE void call_each_ms(uint64_t ms, uint64_t calls)
 {
     struct timespec due;
     clock_gettime(CLOCK_MONOTONIC, &due);
     while (ms--) {
-        call_getsid(300);
+        call_getsid(calls);
         due.tv_nsec += 1000000;
         due.tv_sec += due.tv_nsec / 1000000000;
         due.tv_nsec %= 1000000000;
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
     }
+}
+
+static void call_steadily(uint64_t ms)
+{
+    call_each_ms(ms, 300);
+}
+
+static void call_briskly(uint64_t ms)
+{
+    call_each_ms(ms, 4000);
 }
 
 static void wait_for_input(uint64_t number)
@@ -207,6 +217,7 @@ static const struct step {
     { "fork", fork_children },     /* Children, one at a time, that exit at once. */
     { "threads", start_threads },  /* Threads, likewise, after one minor fault. */
     { "steady", call_steadily },   /* Milliseconds, with 300 calls of getsid in each. */
+    { "brisk", call_briskly },     /* The same, with 4,000. */
     { "naps", take_naps },         /* Sleeps, each as short as can be. */
     { "sleep", sleep_ms },         /* Milliseconds. */
     { "queued", print_queued_ns }, /* Prints its time on a run queue so far. */
