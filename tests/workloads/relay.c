@@ -32,10 +32,12 @@ static uint64_t take_turns(int from, int to, uint64_t until_ns)
 {
     uint64_t worked_ns = 0;
     while (read(from, &worked_ns, sizeof(worked_ns)) > 0) {
-        const uint64_t turn_ns = 2500 + (uint64_t)random() % 5000, end_ns = now_ns() + turn_ns;
-        while (now_ns() < end_ns)
-            continue;
-        worked_ns += turn_ns;
+        const uint64_t start_ns = now_ns(), turn_ns = 2500 + (uint64_t)random() % 5000;
+        uint64_t end_ns = start_ns;
+        while (end_ns < start_ns + turn_ns)
+            end_ns = now_ns();
+        /* Any longer, and another task had the CPU. */
+        worked_ns += end_ns - start_ns < 100000 ? end_ns - start_ns : turn_ns;
         if (end_ns > until_ns || write(to, &worked_ns, sizeof(worked_ns)) < 0)
             break;
     }
