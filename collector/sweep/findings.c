@@ -104,13 +104,16 @@ static bool count_batch(const struct batch *batch, void *context, GError **error
 /* What the host gave up to keep to the budget; or NULL. */
 static char *describe_savings(const struct usage *usage)
 {
+    if (!usage->paused_ns && usage->thinning <= 1)
+        return NULL;
+    GString *text = g_string_new("over budget: ");
     if (usage->paused_ns)
-        return g_strdup_printf("over budget: part of the capture was paused for %.0f%% of the time",
-                               100 * share_of(usage->paused_ns, usage->cost.elapsed_ns));
+        g_string_append_printf(text, "part of the capture was paused for %.0f%% of the time%s",
+                               100 * share_of(usage->paused_ns, usage->cost.elapsed_ns),
+                               usage->thinning > 1 ? ", and " : "");
     if (usage->thinning > 1)
-        return g_strdup_printf("over budget: it took as few as one sample in %" PRIu64,
-                               usage->thinning);
-    return NULL;
+        g_string_append_printf(text, "it took as few as one sample in %" PRIu64, usage->thinning);
+    return g_string_free(text, false);
 }
 
 /* The other flags are about the host's clock and its link, on which a sweep has no bearing. */

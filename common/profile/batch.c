@@ -165,7 +165,6 @@ uint64_t batch_paused_ns(const struct batch *batch)
     uint64_t longest_ns = MAX(stats->syscalls_paused_ns, stats->exits_paused_ns);
     longest_ns = MAX(longest_ns, stats->sideband_paused_ns);
     longest_ns = MAX(longest_ns, stats->scope_paused_ns);
-    longest_ns = MAX(longest_ns, stats->filter_paused_ns);
     ARRAY_FOREACH (const struct batch_event, event, batch->events)
         longest_ns = MAX(longest_ns, event->paused_ns);
     return MIN(longest_ns, batch_elapsed_ns(batch));

@@ -200,7 +200,7 @@ static inline uint64_t batch_elapsed_ns(const struct batch *batch)
     return batch->header.end_ns - batch->header.start_ns - (uint64_t)batch->pause_ns;
 }
 
-/* For how long the budget had a source turned off: the longest of any. */
+/* For how long the budget had a source turned off: the longest of any that loses data. */
 uint64_t batch_paused_ns(const struct batch *batch);
 
 static inline const struct batch_thread *batch_thread_at(const struct batch *batch, uint32_t thread)

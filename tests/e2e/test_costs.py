@@ -110,7 +110,7 @@ def test_an_answer_says_that_an_agent_filtered_cgroups_itself(ask):
         ("filter", 0.4)]
     (warning,) = document["warnings"]
     assert "web1 paused the kernel's filter for --cgroup for 40.0%" in warning
-    assert answer(run, "hosts")["hosts"][0]["paused_ns"] == 4 * wire.SECOND_NS
+    assert answer(run, "hosts")["hosts"][0]["paused_ns"] == 0  # No sample was missed.
 
 
 def test_an_event_that_hardly_ran_is_said_to_have_no_total(ask):

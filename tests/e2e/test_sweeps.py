@@ -98,9 +98,11 @@ def test_a_sweep_that_pauses_to_keep_to_its_budget_says_so(
     agent = start_agent(collector, "web1", "--sweep-budget", "0.1%", "--interval", "200ms")
     start_workload("forever", "getsid", 100000, cgroup=cgroup.child("web1"))
     until_known(collector, 1)
-    sweep = collector.cli.json("sweep", "run", "--syscalls", "--duration", "2s", "--wait")
+    sweep = collector.cli.json("sweep", "run", "--syscalls", "-F", 2000, "--duration", "2s",
+                               "--wait")
     assert states(sweep) == {"web1": "done"}
     assert reasons(sweep)["web1"].startswith("over budget: part of the capture was paused")
+    assert ", and it took as few as one sample in" in reasons(sweep)["web1"]
     assert "sweep 1: pausing --syscalls" in agent.log
     summary = collector.cli.run("summary", "--sweep", 1)
     assert "getsid" in summary.stdout and "web1 paused --syscalls" in summary.stderr
