@@ -1,6 +1,6 @@
 /*
- * How busy the threads of a slice are between slices. Those of one name in one cgroup are a crew,
- * and are taken together: a slice finds only a few of a pool, or of a stream of brief ones. Pure.
+ * How busy the threads of a slice are between slices. Slices find only a few of a large pool, or of
+ * a stream of brief threads, so those stand for their crew: all of one name in one cgroup. Pure.
  */
 #pragma once
 

@@ -74,16 +74,18 @@ TEST(a_load_that_keeps_up_is_not_taken_for_a_loop)
 {
     AUTO(batch) batch = batch_new(NULL);
     add_samples(batch, 0, FROM_NS, SLICE_NS / SAMPLE_GAP_NS);
-    add_thread(batch, "server", 0);
-    add_thread(batch, "backup", CYCLE_NS);
     const double hits = (double)CYCLE_NS / (HIT_NS + WORK_NS);
-    assert_float_equal(scaled_total(batch, (uint64_t)hits * WORK_NS, 0) / hits, 1.15, 0.2);
+    add_thread(batch, "server", (uint64_t)hits * WORK_NS);
+    add_thread(batch, COMM_OTHERS, CYCLE_NS);
+    /* A namesake is busy too, with something else. */
+    assert_float_equal(scaled_total(batch, CYCLE_NS, 0) / hits, 1.15, 0.2);
 }
 
 TEST(brief_threads_are_as_busy_as_the_nameless_ones_of_their_cgroup)
 {
     AUTO(batch) batch = batch_new(NULL);
     add_samples(batch, 0, FROM_NS, SLICE_NS / SAMPLE_GAP_NS);
+    add_samples(batch, 0, FROM_NS + SLICE_NS, 1); /* This is no second slice. */
     add_thread(batch, "cc", SLICE_NS);
     add_thread(batch, COMM_OTHERS, CYCLE_NS - SLICE_NS);
     assert_float_equal(scaled_total(batch, 0, 0) / ((double)CYCLE_NS / WORK_NS), 1, 0.02);
@@ -100,8 +102,8 @@ TEST(a_pool_counts_as_one_loop_for_each_cpu_that_it_fills)
             sample.cpu = sample.thread = 1;
             g_array_append_val(batch->samples, sample);
         }
-        for (unsigned i = 0; i < 4; i++)
-            add_thread(batch, "server", CYCLE_NS / 4);
+        for (unsigned i = 0; i < 10; i++)
+            add_thread(batch, "server", CYCLE_NS / 10);
         /* On two CPUs it is idle for half the time, and so loses half of what tracing takes. */
         const double lost = (double)HIT_NS / (HIT_NS + WORK_NS) / cpus;
         const double hits = cpus * (double)CYCLE_NS / (HIT_NS + WORK_NS) / (1 - lost);
