@@ -1,6 +1,6 @@
 #include "agent/attachment.h"
 
-#include "agent/clock_phases.h"
+#include "agent/clock_skew.h"
 #include "agent/events.h"
 #include "agent/kernel.h"
 #include "common/base/clock.h"
@@ -58,6 +58,21 @@ static uint32_t slice_period(const struct open_event *event)
                            (double)channel->least_period, INT32_MAX);
 }
 
+static bool is_skewed(const struct attachment *attachment, const struct channel *channel)
+{
+    return event_is_clock(&channel->attr) && attachment->pid < 0 && channel->slice_ns == 0;
+}
+
+/* The kernel has made a clock's frequency a period. Its samples go on giving that first one. */
+static void set_period(const struct attachment *attachment, const struct open_event *event)
+{
+    const struct perf_event_attr *attr = &event->channel->attr;
+    uint64_t period = attr->freq ? NS_PER_SECOND / attr->sample_freq : attr->sample_period;
+    if (is_skewed(attachment, event->channel))
+        period = clock_skew_period_ns(period, event->cpu_row);
+    ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &period);
+}
+
 static int open_channel(const struct attachment *attachment, const struct open_event *event,
                         int cpu, int leader_fd)
 {
@@ -108,6 +123,8 @@ static bool open_on_cpu(struct attachment *attachment, struct open_event *event,
                                   .opened_ns = clock_now_ns(CLOCK_MONOTONIC) };
     if (channel->role == CHANNEL_COUNTER)
         return true;
+    if (is_skewed(attachment, channel))
+        set_period(attachment, event);
 
     const struct ring *ring = channel->role == CHANNEL_SAMPLES ? &rings->samples : &rings->sideband;
     if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0 ||
@@ -169,29 +186,10 @@ static void enable_event(const struct attachment *attachment, const struct open_
         ioctl(event->fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
-void attachment_spread_clock(struct attachment *attachment, const struct channel *channel)
-{
-    const struct perf_event_attr *attr = &channel->attr;
-    /* One on a thread or a cgroup stops at each switch, and in a slice the periods differ. */
-    if (!event_is_clock(attr) || attachment->pid >= 0 || attachment->cgroup_fd >= 0 ||
-        channel->slice_ns > 0)
-        return;
-    g_autoptr(GArray) fds = ARRAY_NEW(int);
-    ARRAY_FOREACH (const struct open_event, event, attachment->events) {
-        if (event->fd >= 0 && event->channel == channel && takes(attachment, event))
-            g_array_append_val(fds, event->fd);
-    }
-    clock_phases_spread(fds, attr->freq ? NS_PER_SECOND / attr->sample_freq : attr->sample_period);
-}
-
 void attachment_enable(struct attachment *attachment, bool enabled)
 {
     ARRAY_FOREACH (const struct open_event, event, attachment->events)
         enable_event(attachment, event, enabled);
-    ARRAY_FOREACH (const struct open_event, event, attachment->events) {
-        if (enabled && event->cpu_row == 0)
-            attachment_spread_clock(attachment, event->channel);
-    }
 }
 
 void attachment_enable_cpu(struct attachment *attachment, unsigned cpu_row, bool enabled)
@@ -336,6 +334,14 @@ void attachment_free(struct attachment *attachment)
         close(attachment->cgroup_fd);
     g_array_unref(attachment->events);
     g_free(attachment);
+}
+
+void attachment_set_period(struct attachment *attachment, const struct channel *channel)
+{
+    ARRAY_FOREACH (struct open_event, event, attachment->events) {
+        if (event->fd >= 0 && event->channel == channel)
+            set_period(attachment, event);
+    }
 }
 
 void attachment_control(struct attachment *attachment, const struct channel *channel,

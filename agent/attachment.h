@@ -83,14 +83,13 @@ bool attachment_close_floods(struct attachment *attachment, unsigned cpu_row);
 /* Opens, disabled, the closed events of the channels that it takes and that are not paused. */
 bool attachment_open_resumed(struct attachment *attachment, GArray *cpus, struct capture *capture,
                              GError **error);
-/* Enabling also spreads its clocks. */
 void attachment_enable(struct attachment *attachment, bool enabled);
-/* If the channel is a clock on the whole host, sets its CPUs out of step. It must be enabled. */
-void attachment_spread_clock(struct attachment *attachment, const struct channel *channel);
 void attachment_enable_cpu(struct attachment *attachment, unsigned cpu_row, bool enabled);
 /* For the events of channels that it no longer takes. Disabling is the quicker. */
 void attachment_disable_moved(struct attachment *attachment);
 void attachment_close_moved(struct attachment *attachment);
+/* Gives a channel's events the fixed period that its attributes now have. */
+void attachment_set_period(struct attachment *attachment, const struct channel *channel);
 /* An ioctl on each of one channel's events. */
 void attachment_control(struct attachment *attachment, const struct channel *channel,
                         unsigned long request, const void *argument);

@@ -16,14 +16,6 @@ static void control_channel(struct sampler *sampler, const struct channel *chann
         attachment_control(target->attachment, channel, request, argument);
 }
 
-static void spread_clock(struct sampler *sampler, const struct channel *channel)
-{
-    if (!sampler->is_enabled)
-        return;
-    ARRAY_FOREACH (struct target, target, sampler->targets)
-        attachment_spread_clock(target->attachment, channel);
-}
-
 static void thin_channel(struct sampler *sampler, struct channel *channel,
                          const struct event_spec *event, uint64_t factor)
 {
@@ -55,10 +47,10 @@ static void thin_channel(struct sampler *sampler, struct channel *channel,
     const bool restarts = leaves_one && sampler->is_enabled;
     if (restarts)
         control_channel(sampler, channel, PERF_EVENT_IOC_DISABLE, NULL);
-    control_channel(sampler, channel, PERF_EVENT_IOC_PERIOD, &attr->sample_period);
+    ARRAY_FOREACH (struct target, target, sampler->targets)
+        attachment_set_period(target->attachment, channel);
     if (restarts)
         control_channel(sampler, channel, PERF_EVENT_IOC_ENABLE, NULL);
-    spread_clock(sampler, channel);
 }
 
 /* A rare event costs nothing, and with a long period it would never finish one. */
@@ -156,8 +148,7 @@ static void close_chosen(struct sampler *sampler, struct choice choice)
 /* Work that waited for this CPU while the agent opened the events would count many times over. */
 static void let_others_catch_up(uint64_t held_up_ns)
 {
-    clock_sleep_until(clock_now_ns(CLOCK_MONOTONIC) +
-                      MIN(CATCH_UP_FACTOR * held_up_ns, MAX_CATCH_UP_NS));
+    g_usleep(MIN(CATCH_UP_FACTOR * held_up_ns, MAX_CATCH_UP_NS) / NS_PER_US);
 }
 
 static bool open_chosen(struct sampler *sampler, struct choice choice, bool is_scaled,
@@ -181,8 +172,6 @@ static bool open_chosen(struct sampler *sampler, struct choice choice, bool is_s
         channel->opened_ns = now_ns;
     if (sampler->is_enabled)
         control_leaders(sampler, choice, PERF_EVENT_IOC_ENABLE);
-    CHOSEN_FOREACH (channel, choice)
-        spread_clock(sampler, channel);
     return true;
 }
 

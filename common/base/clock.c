@@ -25,18 +25,6 @@ uint64_t clock_now_ns(clockid_t clock)
     return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
 }
 
-static struct timespec to_timespec(uint64_t time_ns)
-{
-    return (struct timespec){ .tv_sec = (time_t)(time_ns / NS_PER_SECOND),
-                              .tv_nsec = (long)(time_ns % NS_PER_SECOND) };
-}
-
-void clock_sleep_until(uint64_t deadline_ns)
-{
-    const struct timespec deadline = to_timespec(deadline_ns);
-    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &deadline, NULL);
-}
-
 static uint64_t unit_size_ns(const char *name)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(units); i++) {
@@ -194,6 +182,7 @@ void clock_cond_init(pthread_cond_t *condition)
 
 bool clock_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t deadline_ns)
 {
-    const struct timespec deadline = to_timespec(deadline_ns);
+    const struct timespec deadline = { .tv_sec = (time_t)(deadline_ns / NS_PER_SECOND),
+                                       .tv_nsec = (long)(deadline_ns % NS_PER_SECOND) };
     return pthread_cond_timedwait(condition, lock, &deadline) == 0;
 }

@@ -18,8 +18,6 @@
 #define TIME_MAX_NS ((uint64_t)INT64_MAX)
 
 uint64_t clock_now_ns(clockid_t clock);
-/* Of CLOCK_MONOTONIC. A signal may end it early. */
-void clock_sleep_until(uint64_t deadline_ns);
 
 /* A condition for clock_wait_until(). */
 void clock_cond_init(pthread_cond_t *condition);

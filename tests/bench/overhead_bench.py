@@ -1,6 +1,7 @@
 """The agent's estimate of its cost beside the slowdown measured, its budget, and --syscalls."""
 
 import contextlib
+import itertools
 import json
 import statistics
 import sys
@@ -196,16 +197,18 @@ def totals(bench):
 def relays(bench):
     """Periods outside the kernel beside the work done, for two processes that take turns."""
     rows = []
-    for name, scope in ("the whole host", bench.cgroup.as_glob()), ("their cgroup", bench.cgroup):
+    scopes = {"the whole host": bench.cgroup.as_glob(), "their cgroup": bench.cgroup}
+    for (name, scope), hz in itertools.product(scopes.items(), (999, 9999)):
         ratios = []
         for _ in range(ROUNDS):
-            worked_ns = int(run(paths.CLI, "record", "-a", "--cgroup", scope, "-F", 999, "-o",
+            worked_ns = int(run(paths.CLI, "record", "-a", "--cgroup", scope, "-F", hz, "-o",
                                 bench.recording, "--",
-                                *bench.cgroup.command(paths.RELAY, 4000, 0, 1)).stdout)
+                                *bench.cgroup.command(paths.RELAY, 3000, 0, 1)).stdout)
             (event,) = bench.ask("query", "--sort", "dso")["events"]
             ratios.append(sum(row["period"] for row in event["rows"]
                               if "kernel" not in row["keys"]["dso"]) / worked_ns)
-        rows.append((name, *(f"{of(ratios):.2f}" for of in (min, statistics.median, max))))
+        rows.append((f"{name}, at {hz} Hz",
+                     *(f"{of(ratios):.2f}" for of in (min, statistics.median, max))))
     print_table(("period / work, with a clock on", "least", "median", "most"), rows)
 
 
