@@ -63,7 +63,7 @@ static bool is_skewed(const struct attachment *attachment, const struct channel 
     return event_is_clock(&channel->attr) && attachment->pid < 0 && channel->slice_ns == 0;
 }
 
-/* The kernel has made a clock's frequency a period. Its samples go on giving that first one. */
+/* The kernel has made a clock's frequency a period. */
 static void set_period(const struct attachment *attachment, const struct open_event *event)
 {
     const struct perf_event_attr *attr = &event->channel->attr;
@@ -83,6 +83,7 @@ static int open_channel(const struct attachment *attachment, const struct open_e
         if (channel->slice_ns > 0) {
             attr.freq = false;
             attr.sample_period = slice_period(event);
+            attr.sample_type &= ~(uint64_t)PERF_SAMPLE_PERIOD; /* Or every hit is a sample. */
         }
         int fd = kernel_open_member(&attr, is_cgroup ? attachment->cgroup_fd : attachment->pid, cpu,
                                     leader_fd, is_cgroup ? PERF_FLAG_PID_CGROUP : 0);

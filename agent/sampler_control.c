@@ -25,7 +25,8 @@ static void thin_channel(struct sampler *sampler, struct channel *channel,
     channel->most_thinning = MAX(channel->most_thinning, factor);
     if (asked->freq && !event_is_clock(asked)) { /* The kernel steers it, and says each period. */
         attr->sample_freq = asked->sample_freq / factor;
-        control_channel(sampler, channel, PERF_EVENT_IOC_PERIOD, &attr->sample_freq);
+        if (channel->slice_ns == 0)
+            control_channel(sampler, channel, PERF_EVENT_IOC_PERIOD, &attr->sample_freq);
         return;
     }
     /* The kernel makes a clock's frequency a period, and its samples do not follow a change. */
@@ -181,9 +182,10 @@ void sampler_pause(struct sampler *sampler, unsigned set)
     sampler_count_switches(sampler);
 }
 
+/* A frequency would not do: the kernel's first guesses at its period are far out. */
 static bool has_period_in_slices(const struct event_spec *event)
 {
-    return !event->is_off_cpu && (!event->attr.freq || event_is_clock(&event->attr));
+    return !event->is_off_cpu;
 }
 
 void sampler_set_rationed(struct sampler *sampler, unsigned set, bool is_rationed)

@@ -121,7 +121,7 @@ bool capture_knows_cgroup(struct capture *capture, uint64_t id);
 
 /* Says that a kernel id (PERF_EVENT_IOC_ID) is this source's. For CAPTURE_SOURCE_BY_ID. */
 void capture_add_id(struct capture *capture, uint32_t source, uint64_t id);
-/* For an event whose period is not its source's. */
+/* For an event with a fixed period that is not its source's, and without PERF_SAMPLE_PERIOD. */
 void capture_set_own_period(struct capture *capture, uint64_t id, uint32_t period);
 /* For an event that is closed. Its records are still taken until a flush reaches this time. */
 void capture_retire_id(struct capture *capture, uint64_t id, uint64_t now_ns);

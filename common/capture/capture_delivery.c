@@ -232,14 +232,21 @@ void capture_prune_if_due(struct capture *capture, uint64_t now_ns)
         binaries_prune(capture->binaries);
 }
 
-static void take_own_period(const struct capture *capture, const struct order_item *item,
-                            struct record *record)
+static bool parse_item(const struct capture *capture, const struct record_source *source,
+                       const struct order_item *item, struct record *record)
 {
-    if (g_hash_table_size(capture->periods_by_id) == 0)
-        return;
-    const uint32_t period =
-        id_map_get(capture->periods_by_id, record_identifier(item->bytes, item->size_bytes));
-    record->sample.period = period == ID_NONE ? record->sample.period : period;
+    struct cursor bytes = cursor_over(item->bytes, item->size_bytes);
+    bytes.is_swapped = capture->is_swapped;
+    const uint32_t own_period =
+        g_hash_table_size(capture->periods_by_id) > 0
+            ? id_map_get(capture->periods_by_id, record_identifier(item->bytes, item->size_bytes))
+            : ID_NONE;
+    if (own_period == ID_NONE)
+        return record_parse(&source->attr, bytes, record);
+    struct perf_event_attr attr = source->attr;
+    attr.sample_period = own_period;
+    attr.sample_type &= ~(uint64_t)PERF_SAMPLE_PERIOD;
+    return record_parse(&attr, bytes, record);
 }
 
 void capture_deliver(void *context, const struct order_item *item)
@@ -247,9 +254,7 @@ void capture_deliver(void *context, const struct order_item *item)
     struct capture *capture = context;
     struct record_source *source = source_at(capture, item->source);
     struct record record;
-    struct cursor bytes = cursor_over(item->bytes, item->size_bytes);
-    bytes.is_swapped = capture->is_swapped;
-    if (!record_parse(&source->attr, bytes, &record) ||
+    if (!parse_item(capture, source, item, &record) ||
         (record.type == PERF_RECORD_SAMPLE && source->event == EVENT_NONE)) {
         capture->counts.malformed++;
         return;
@@ -260,7 +265,6 @@ void capture_deliver(void *context, const struct order_item *item)
 
     switch (record.type) {
     case PERF_RECORD_SAMPLE:
-        take_own_period(capture, item, &record);
         if (record.pid == 0 && capture->skip_idle)
             capture->counts.idle++;
         else

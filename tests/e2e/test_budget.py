@@ -70,6 +70,17 @@ def test_a_storm_of_hits_is_paused_and_its_total_stays_right(cli, cgroup, tmp_pa
 
 @pytest.mark.unsanitized
 @pytest.mark.alone
+def test_a_paused_event_with_a_frequency_keeps_its_total(cli, cgroup, tmp_path):
+    batches, period = record(cli, cgroup, tmp_path, "-e", "syscalls:sys_enter_getsid", "-F", 49,
+                             "--budget", "1%", "--interval", "1s",
+                             command=[paths.WORKLOAD, "steady", 14000])
+    assert paused(cli.json("query", "-i", tmp_path / "governed.fprof"))["syscalls:sys_enter_getsid"]
+    assert period == pytest.approx(14 * 300_000, rel=0.25)
+    assert_within_one_percent(batches)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.alone
 def test_a_paced_load_whose_rests_tracing_fills_is_not_doubled(cli, cgroup, tmp_path):
     _, period = record(cli, cgroup, tmp_path, "-e", "syscalls:sys_enter_getsid", "--budget", "2%",
                        command=[paths.WORKLOAD, "brisk", 8000])
