@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 enum {
-    SAMPLES_PER_SLICE = 32,
     FLOOD_SAMPLES = 8 * SAMPLES_PER_SLICE,
 };
 

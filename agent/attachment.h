@@ -9,6 +9,10 @@
 #include "common/base/cleanup.h"
 #include "common/capture/capture.h"
 
+enum {
+    SAMPLES_PER_SLICE = 32, /* On each CPU. */
+};
+
 struct cpu_rings {
     int cpu;
     struct ring samples, sideband;

@@ -182,7 +182,6 @@ void sampler_pause(struct sampler *sampler, unsigned set)
     sampler_count_switches(sampler);
 }
 
-/* A frequency would not do: the kernel's first guesses at its period are far out. */
 static bool has_period_in_slices(const struct event_spec *event)
 {
     return !event->is_off_cpu;
@@ -198,13 +197,35 @@ void sampler_set_rationed(struct sampler *sampler, unsigned set, bool is_ratione
     }
 }
 
-bool sampler_resume(struct sampler *sampler, unsigned set, double slice_ns, GError **error)
+/*
+ * The kernel's first guesses at the period for a frequency are far out, and it makes up for them
+ * only later. So a run that may be cut short is timed as a slice that would have that frequency.
+ */
+static double timed_as_ns(const struct channel *channel, struct spell spell)
+{
+    if (spell.slice_ns > 0 || !spell.is_limited || !channel->attr.freq ||
+        event_is_clock(&channel->attr))
+        return spell.slice_ns;
+    return (double)NS_PER_SECOND * SAMPLES_PER_SLICE / (double)channel->attr.sample_freq;
+}
+
+bool sampler_has_own_periods(const struct sampler *sampler, unsigned set)
+{
+    const struct choice choice = whole_set(sampler, set);
+    CHOSEN_FOREACH (channel, choice) {
+        if (channel->slice_ns > 0)
+            return true;
+    }
+    return false;
+}
+
+bool sampler_resume(struct sampler *sampler, unsigned set, struct spell spell, GError **error)
 {
     struct channel *channel = sampler->channels;
     ARRAY_FOREACH (const struct event_spec, event, sampler->options.events) {
         if (channel->set == set && has_period_in_slices(event)) {
-            const bool has_own = slice_ns > 0 || channel->attr.freq;
-            channel->slice_ns = slice_ns;
+            const bool has_own = spell.slice_ns > 0 || channel->attr.freq;
+            channel->slice_ns = timed_as_ns(channel, spell);
             capture_set_period(sampler->options.capture, sampler_sample_source(sampler, channel),
                                has_own ? 0 : channel->attr.sample_period,
                                clock_now_ns(CLOCK_MONOTONIC));
@@ -215,7 +236,7 @@ bool sampler_resume(struct sampler *sampler, unsigned set, double slice_ns, GErr
     mark_paused(whole_set(sampler, set), false);
     sampler_count_switches(sampler);
     const bool has_resumed = open_chosen(sampler, whole_set(sampler, set),
-                                         slice_ns > 0 && set != SAMPLER_SIDEBAND, error);
+                                         spell.slice_ns > 0 && set != SAMPLER_SIDEBAND, error);
     sampler_count_switches(sampler);
     return has_resumed;
 }

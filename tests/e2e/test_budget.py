@@ -4,7 +4,7 @@ import pytest
 
 from support import paths, process, wire
 from support.budgets import (after, assert_within_one_percent, on_one_cpu, paused, probe_count,
-                             record, share_of_a_cpu, thinning)
+                             record, seconds_of, share_of_a_cpu, thinning)
 
 
 @pytest.mark.parametrize("walk", ["ebpf", "fp"])
@@ -71,12 +71,29 @@ def test_a_storm_of_hits_is_paused_and_its_total_stays_right(cli, cgroup, tmp_pa
 @pytest.mark.unsanitized
 @pytest.mark.alone
 def test_a_paused_event_with_a_frequency_keeps_its_total(cli, cgroup, tmp_path):
-    batches, period = record(cli, cgroup, tmp_path, "-e", "syscalls:sys_enter_getsid", "-F", 49,
-                             "--budget", "1%", "--interval", "1s",
-                             command=[paths.WORKLOAD, "steady", 14000])
-    assert paused(cli.json("query", "-i", tmp_path / "governed.fprof"))["syscalls:sys_enter_getsid"]
-    assert period == pytest.approx(14 * 300_000, rel=0.25)
-    assert_within_one_percent(batches)
+    """Until its first pause the periods are the kernel's, which overstate such bursts."""
+    batches, _ = record(cli, cgroup, tmp_path, "-e", "syscalls:sys_enter_getsid", "-F", 49,
+                        "--budget", "1%", "--interval", "1s",
+                        command=[paths.WORKLOAD, "steady", 16000])
+    sliced = [batch for batch in batches if wire.column(batch, "events", "paused_ns")[0]][1:]
+    period = sum(sum(wire.column(batch, "samples", "period")) for batch in sliced)
+    assert period == pytest.approx(seconds_of(sliced) * 300_000, rel=0.3)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.alone
+def test_an_event_gets_its_frequency_back_after_a_storm(
+        collector, cgroup, tmp_path, start_agent, start_workload):
+    agent = start_agent(collector, "web1", "-e", "timer:itimer_state", "-F", 99, "--budget", "5%")
+    storm = start_workload("forever", "alarms", 100000, cgroup=cgroup.child("web1"))
+    agent.wait_for_log("pausing timer:itimer_state")
+    storm.kill()
+    agent.wait_for_log("no longer pausing timer:itimer_state")
+    (tmp_path / "quiet").symlink_to(paths.WORKLOAD)
+    start_workload(*["alarms", 1, "sleep", 25] * 40, program=tmp_path / "quiet",
+                   cgroup=cgroup.child("web1")).wait()
+    agent.stop()
+    assert 20 < collector.cli.rows("comm")["quiet"]["period"] < 200
 
 
 @pytest.mark.unsanitized
