@@ -5,6 +5,7 @@ import json
 import random
 import re
 import shutil
+import signal
 import struct
 
 import pytest
@@ -67,12 +68,22 @@ class Perf:
                      "--", *command, **({"stdout": output} if is_piped else {}))
         return path
 
+    def record_readable(self, options, *command):
+        """perf 6.1's report crashes on one in some hundreds of its own compressed pipes."""
+        for _ in range(3):
+            path = self.record(options, *command)
+            if self.report(path, "comm", status=None).returncode != -signal.SIGSEGV:
+                return path
+        pytest.fail("perf report crashed on three recordings in a row")
+
+    def report(self, path, sort, **options):
+        return self.run("report", "-i", path, "--stdio", "--no-children", "-g", "none",
+                        "--no-group", "-t", "\t", "-F", f"sample,period,{sort}", **options)
+
     def tables(self, path, sort):
         """As tables(), with what has no name under None."""
-        report = self.run("report", "-i", path, "--stdio", "--no-children", "-g", "none",
-                          "--no-group", "-t", "\t", "-F", f"sample,period,{sort}").stdout
         events = {}
-        for line in report.splitlines():
+        for line in self.report(path, sort).stdout.splitlines():
             if heading := re.match(r"# Samples: [1-9].* of events? '(.*)'", line):
                 rows = events[heading[1]] = []
             elif line.strip() and line[0] != "#":
@@ -129,7 +140,7 @@ STEPS = ["nested", 40, "beta", 20, "getppid", 50000, "minor", 2000]
     ["-e", "syscalls:sys_enter_getppid", "-e", "cpu-clock", "-c", 20000],
 ], ids=lambda options: " ".join(map(str, options)))
 def test_a_fresh_recording_agrees_with_perf_report(cli, perf, options):
-    path = perf.record(options, paths.DYNAMIC_WORKLOAD, *STEPS)
+    path = perf.record_readable(options, paths.DYNAMIC_WORKLOAD, *STEPS)
 
     for sort in "comm", "dso", "symbol":
         ours = tables(cli, path, sort, env=perf.env)
