@@ -10,8 +10,11 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#define STEERING_NS NS_PER_SECOND
+
 enum {
     FLOOD_SAMPLES = 8 * SAMPLES_PER_SLICE,
+    MAX_DRIFT = 2, /* Of a steered period, as a factor. Each change loses the one that has begun. */
 };
 
 struct open_event {
@@ -19,8 +22,9 @@ struct open_event {
     uint64_t id; /* The kernel's, or 0. */
     struct channel *channel;
     unsigned cpu_row;
-    double pace; /* Its count a nanosecond, in its last run. */
-    uint64_t opened_ns;
+    double pace;                    /* Its count a nanosecond, when that was last noted. */
+    uint32_t period;                /* If it has one of its own. */
+    uint64_t paced_ns, paced_count; /* From where its next pace is measured. */
     /* At the last tally. */
     uint64_t count, tallied;
     struct event_times times;
@@ -53,8 +57,10 @@ static bool takes(const struct attachment *attachment, const struct open_event *
 static uint32_t slice_period(const struct open_event *event)
 {
     const struct channel *channel = event->channel;
-    return (uint32_t)CLAMP(event->pace * channel->slice_ns / SAMPLES_PER_SLICE,
-                           (double)channel->least_period, INT32_MAX);
+    /* Or no thinning would save the first samples of each burst. */
+    const uint64_t least = channel->least_period * (channel->is_steered ? channel->thinning : 1);
+    return (uint32_t)MIN(MAX(event->pace * channel->slice_ns / SAMPLES_PER_SLICE, (double)least),
+                         INT32_MAX);
 }
 
 static bool is_skewed(const struct attachment *attachment, const struct channel *channel)
@@ -120,7 +126,8 @@ static bool open_on_cpu(struct attachment *attachment, struct open_event *event,
                                   .channel = channel,
                                   .cpu_row = event->cpu_row,
                                   .pace = event->pace,
-                                  .opened_ns = clock_now_ns(CLOCK_MONOTONIC) };
+                                  .period = slice_period(event),
+                                  .paced_ns = clock_now_ns(CLOCK_MONOTONIC) };
     if (channel->role == CHANNEL_COUNTER)
         return true;
     if (is_skewed(attachment, channel))
@@ -132,7 +139,7 @@ static bool open_on_cpu(struct attachment *attachment, struct open_event *event,
         return kernel_explain_refusal(&channel->attr, channel->name, attachment->pid, errno, error);
     capture_add_id(capture, channel->source, event->id);
     if (channel->slice_ns > 0)
-        capture_set_own_period(capture, event->id, slice_period(event));
+        capture_set_own_period(capture, event->id, event->period);
     return true;
 }
 
@@ -190,14 +197,6 @@ void attachment_enable(struct attachment *attachment, bool enabled)
 {
     ARRAY_FOREACH (const struct open_event, event, attachment->events)
         enable_event(attachment, event, enabled);
-}
-
-void attachment_enable_cpu(struct attachment *attachment, unsigned cpu_row, bool enabled)
-{
-    ARRAY_FOREACH (const struct open_event, event, attachment->events) {
-        if (event->cpu_row == cpu_row)
-            enable_event(attachment, event, enabled);
-    }
 }
 
 /* Returns how its times have grown. */
@@ -272,10 +271,21 @@ uint64_t attachment_close(struct attachment *attachment, const struct channel *c
     return hits;
 }
 
+static uint64_t paced_since_ns(const struct open_event *event)
+{
+    return MAX(event->paced_ns, event->channel->opened_ns);
+}
+
+static uint64_t paced_hits(const struct open_event *event)
+{
+    return event->count - event->paced_count;
+}
+
 static void note_pace(struct open_event *event, uint64_t stopped_ns)
 {
-    const uint64_t started_ns = MAX(event->opened_ns, event->channel->opened_ns);
-    event->pace = (double)event->count / (double)(MAX(stopped_ns, started_ns + 1) - started_ns);
+    const uint64_t started_ns = paced_since_ns(event);
+    event->pace =
+        (double)paced_hits(event) / (double)(MAX(stopped_ns, started_ns + 1) - started_ns);
 }
 
 void attachment_note_paces(struct attachment *attachment, const struct channel *channel,
@@ -287,30 +297,84 @@ void attachment_note_paces(struct attachment *attachment, const struct channel *
     }
 }
 
-static bool is_flooding(struct open_event *event)
+/*
+ * Gives one CPU's events of a set the periods for their paces. The new ones are opened before the
+ * old ones stop, so that few hits fall between the two.
+ */
+static void reopen_set(struct attachment *attachment, const struct open_event *member, GArray *cpus,
+                       struct capture *capture)
 {
-    if (event->fd < 0 || event->channel->slice_ns == 0)
-        return false;
-    tally_event(event);
-    return event->count / slice_period(event) >= FLOOD_SAMPLES;
-}
-
-bool attachment_close_floods(struct attachment *attachment, unsigned cpu_row)
-{
-    bool has_closed = false;
-    ARRAY_FOREACH (struct open_event, flooding, attachment->events) {
-        if (flooding->cpu_row != cpu_row || !is_flooding(flooding))
+    g_autoptr(GArray) old = ARRAY_NEW(struct open_event);
+    ARRAY_FOREACH (struct open_event, event, attachment->events) {
+        if (event->fd < 0 || event->cpu_row != member->cpu_row ||
+            event->channel->set != member->channel->set)
             continue;
-        ARRAY_FOREACH (struct open_event, event, attachment->events) {
-            if (event->fd < 0 || event->cpu_row != cpu_row ||
-                event->channel->set != flooding->channel->set)
-                continue;
-            close_event(event);
+        if (event != member) {
+            tally_event(event);
             note_pace(event, clock_now_ns(CLOCK_MONOTONIC));
         }
-        has_closed = true;
+        g_array_append_val(old, *event);
+        event->fd = -1;
+        event->id = 0;
     }
-    return has_closed;
+    /* What does not open now is tried again at the next reopening or slice. */
+    attachment_open_resumed(attachment, cpus, capture, NULL);
+    ARRAY_FOREACH (const struct open_event, event, old)
+        enable_event(attachment, event, false);
+    ARRAY_FOREACH (const struct open_event, event, attachment->events) {
+        if (event->cpu_row == member->cpu_row && event->channel->set == member->channel->set)
+            enable_event(attachment, event, true);
+    }
+    ARRAY_FOREACH (struct open_event, event, old) {
+        close_event(event);
+        capture_retire_id(capture, event->id, clock_now_ns(CLOCK_MONOTONIC));
+    }
+}
+
+/* If so, it notes the pace that it is to have. */
+static bool is_flooding(struct open_event *event)
+{
+    tally_event(event);
+    if (paced_hits(event) / event->period < FLOOD_SAMPLES)
+        return false;
+    struct open_event paced = *event;
+    note_pace(&paced, clock_now_ns(CLOCK_MONOTONIC));
+    if (event->channel->is_steered) {
+        /* At the pace of a brief burst, the rest of that burst would not fill one period. */
+        paced.pace = MIN(paced.pace, (double)paced_hits(event) / event->channel->slice_ns);
+        if (slice_period(&paced) / MAX_DRIFT < event->period)
+            return false;
+    }
+    event->pace = paced.pace;
+    return true;
+}
+
+void attachment_stem_floods(struct attachment *attachment, unsigned cpu_row, GArray *cpus,
+                            struct capture *capture)
+{
+    ARRAY_FOREACH (struct open_event, event, attachment->events) {
+        if (event->cpu_row == cpu_row && event->fd >= 0 && event->channel->slice_ns > 0 &&
+            is_flooding(event))
+            reopen_set(attachment, event, cpus, capture);
+    }
+}
+
+void attachment_steer(struct attachment *attachment, GArray *cpus, struct capture *capture)
+{
+    const uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+    ARRAY_FOREACH (struct open_event, event, attachment->events) {
+        if (event->fd < 0 || !event->channel->is_steered)
+            continue;
+        if (paced_since_ns(event) + STEERING_NS <= now_ns) {
+            tally_event(event);
+            note_pace(event, now_ns);
+            event->paced_ns = now_ns;
+            event->paced_count = event->count;
+        }
+        const uint32_t wanted = slice_period(event); /* Thinning changes it at once. */
+        if (MAX(wanted, event->period) / MAX_DRIFT >= MIN(wanted, event->period))
+            reopen_set(attachment, event, cpus, capture);
+    }
 }
 
 void attachment_retire(struct attachment *attachment, struct capture *capture)

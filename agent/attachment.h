@@ -44,7 +44,8 @@ struct channel {
     /* Unless 0, it runs for a slice so long, in which each of its events has a period of its own.
      */
     double slice_ns;
-    uint64_t least_period;            /* Of those. */
+    bool is_steered;       /* It has such periods but runs on, so they must follow the load. */
+    uint64_t least_period; /* Of those. */
     uint64_t thinning, most_thinning; /* Now, and since the last batch. At least 1. */
     double asked_hz;                  /* The samples that it would give unthinned, lately. */
     uint64_t opened_ns;
@@ -80,15 +81,17 @@ uint64_t attachment_close(struct attachment *attachment, const struct channel *c
 void attachment_note_paces(struct attachment *attachment, const struct channel *channel,
                            uint64_t stopped_ns);
 /*
- * Closes, with their sets, one CPU's events whose periods are far too short for their slice, as
- * when a busy thread has moved there. They open again with better ones. False if there are none.
+ * For one that is enabled. Gives better periods to one CPU's events whose own are far too short, as
+ * when a busy thread has moved there.
  */
-bool attachment_close_floods(struct attachment *attachment, unsigned cpu_row);
+void attachment_stem_floods(struct attachment *attachment, unsigned cpu_row, GArray *cpus,
+                            struct capture *capture);
+/* Likewise, for the steered events whose periods no longer suit their paces and frequencies. */
+void attachment_steer(struct attachment *attachment, GArray *cpus, struct capture *capture);
 /* Opens, disabled, the closed events of the channels that it takes and that are not paused. */
 bool attachment_open_resumed(struct attachment *attachment, GArray *cpus, struct capture *capture,
                              GError **error);
 void attachment_enable(struct attachment *attachment, bool enabled);
-void attachment_enable_cpu(struct attachment *attachment, unsigned cpu_row, bool enabled);
 /* For the events of channels that it no longer takes. Disabling is the quicker. */
 void attachment_disable_moved(struct attachment *attachment);
 void attachment_close_moved(struct attachment *attachment);

@@ -161,13 +161,13 @@ static void pause_tap(const struct budget_options *options, unsigned index)
         activity_pause(options->activity, index == TAP_EXITS ? ACTIVITY_EXITS : ACTIVITY_SYSCALLS);
 }
 
-static bool resume_tap(const struct budget_options *options, unsigned index, struct spell spell,
+static bool resume_tap(const struct budget_options *options, unsigned index, double slice_ns,
                        GError **error)
 {
     if (index == TAP_SIDEBAND)
-        return sampler_resume(options->sampler, SAMPLER_SIDEBAND, spell, error);
+        return sampler_resume(options->sampler, SAMPLER_SIDEBAND, slice_ns, error);
     if (index >= TAP_EVENTS)
-        return sampler_resume(options->sampler, index - TAP_EVENTS, spell, error);
+        return sampler_resume(options->sampler, index - TAP_EVENTS, slice_ns, error);
     return activity_resume(options->activity,
                            index == TAP_EXITS ? ACTIVITY_EXITS : ACTIVITY_SYSCALLS, error);
 }
@@ -188,8 +188,7 @@ static void turn_valve(struct budget *budget, unsigned index)
         return;
     g_autoptr(GError) error = NULL;
     struct ration *ration = &tap_at(budget, index)->ration;
-    const struct spell spell = { .slice_ns = ration->slice_ns, .is_limited = ration->is_limited };
-    if (resume_tap(&budget->options, index, spell, &error)) {
+    if (resume_tap(&budget->options, index, ration->slice_ns, &error)) {
         /* The passes so far are not the slice's. */
         sampler_measure_work(budget->options.sampler);
         const uint64_t resumed_ns = clock_now_ns(CLOCK_MONOTONIC);
@@ -223,10 +222,6 @@ static void obey_tap(struct budget *budget, unsigned index)
 {
     struct tap *tap = tap_at(budget, index);
     struct valve *valve = valve_at(budget, index);
-    /* Only opening it again gives an event back its frequency. */
-    if (index >= TAP_EVENTS && !tap->ration.is_limited && !pauses_last(valve->pauses) &&
-        sampler_has_own_periods(budget->options.sampler, index - TAP_EVENTS))
-        turn_valve(budget, index);
     if (tap->ration.is_paused != pauses_last(valve->pauses)) {
         const uint64_t before_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
         turn_valve(budget, index);
@@ -284,6 +279,7 @@ static void obey(struct budget *budget, uint64_t old_thinning)
             obey_tap(budget, i);
     }
     obey_scope(budget);
+    sampler_steer(budget->options.sampler);
 }
 
 void budget_watch(struct budget *budget, uint64_t agent_ns)

@@ -84,17 +84,10 @@ unsigned sampler_set_of(const struct sampler *sampler, unsigned event);
 #define SAMPLER_SIDEBAND UINT_MAX
 /* Turns off a set of events, or SAMPLER_SIDEBAND. */
 void sampler_pause(struct sampler *sampler, unsigned set);
-
-/* A run between two pauses. */
-struct spell {
-    double slice_ns; /* Or 0, if it runs freely. */
-    bool is_limited; /* It may soon be paused again. */
-};
-
 /* For a slice so long, or for good if that is 0. After an error it stays paused. */
-bool sampler_resume(struct sampler *sampler, unsigned set, struct spell spell, GError **error);
-/* Whether it was last resumed with periods other than those that were asked for. */
-bool sampler_has_own_periods(const struct sampler *sampler, unsigned set);
+bool sampler_resume(struct sampler *sampler, unsigned set, double slice_ns, GError **error);
+/* Under a budget, keeps software events near the frequency asked for. Call it often. */
+void sampler_steer(struct sampler *sampler);
 
 /* Says whether a set is being paused for part of the time. It then pays for its own samples. */
 void sampler_set_rationed(struct sampler *sampler, unsigned set, bool is_rationed);

@@ -27,6 +27,21 @@ static bool may_be_multiplexed(GArray *events, const struct event_spec *event)
     return false;
 }
 
+/*
+ * A clock that was paused with its group would see only slices, and the cost of tracing in them.
+ * Without a hardware counter, the events run at the same times whether they are a group or not.
+ */
+static bool is_kept_in_group(const struct sampler_options *options, const struct event_spec *event)
+{
+    if (options->request->budget == 0 || may_be_multiplexed(options->events, event))
+        return true;
+    ARRAY_FOREACH (struct event_spec, other, options->events) {
+        if (other->group == event->group && event_is_clock(&other->attr))
+            return false;
+    }
+    return true;
+}
+
 static struct perf_event_attr base_attr(const struct sampler_options *options,
                                         struct perf_event_attr attr)
 {
@@ -63,7 +78,7 @@ static struct channel sample_channel(const struct sampler_options *options,
                                      const struct event_spec *event)
 {
     struct perf_event_attr attr = base_attr(options, event->attr);
-    bool is_member = event_is_member(event);
+    bool is_member = event_is_member(event) && is_kept_in_group(options, event);
     if (is_member) /* It runs whenever its leader does. */
         attr.disabled = attr.enable_on_exec = false;
     if (may_be_multiplexed(options->events, event))
@@ -182,6 +197,21 @@ static void join_sets(struct sampler *sampler)
     sampler->extra[SIDEBAND].set = SAMPLER_SIDEBAND;
 }
 
+/*
+ * The kernel's guesses at a software event's period for a frequency are far out, and each sample
+ * claims a period that is still to come. A pause would cut that short, and the claim would be
+ * priced as a storm. So under a budget the agent steers it, timed as a slice with that frequency.
+ */
+void sampler_set_timing(const struct sampler *sampler, struct channel *channel, double slice_ns)
+{
+    const struct perf_event_attr *attr = &channel->attr;
+    channel->is_steered = slice_ns == 0 && sampler->options.request->budget > 0 && attr->freq &&
+                          !event_is_clock(attr) && !event_is_hardware(attr);
+    channel->slice_ns = channel->is_steered
+                            ? (double)NS_PER_SECOND * SAMPLES_PER_SLICE / (double)attr->sample_freq
+                            : slice_ns;
+}
+
 void sampler_make_channels(struct sampler *sampler)
 {
     const struct sampler_options *options = &sampler->options;
@@ -189,6 +219,7 @@ void sampler_make_channels(struct sampler *sampler)
     sampler->extra = sampler->channels;
     ARRAY_FOREACH (struct event_spec, event, options->events) {
         *sampler->extra = sample_channel(options, event);
+        sampler_set_timing(sampler, sampler->extra, 0);
         if (walk_of(options, event) == STACK_WALK_EBPF)
             add_output(sampler, sampler->extra);
         if (event->is_off_cpu)

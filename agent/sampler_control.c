@@ -23,9 +23,11 @@ static void thin_channel(struct sampler *sampler, struct channel *channel,
     struct perf_event_attr *attr = &channel->attr; /* Later attachments open with it. */
     channel->thinning = factor;
     channel->most_thinning = MAX(channel->most_thinning, factor);
-    if (asked->freq && !event_is_clock(asked)) { /* The kernel steers it, and says each period. */
+    if (asked->freq && !event_is_clock(asked)) { /* Its periods follow the load. */
         attr->sample_freq = asked->sample_freq / factor;
-        if (channel->slice_ns == 0)
+        if (channel->is_steered)
+            sampler_set_timing(sampler, channel, 0);
+        else if (channel->slice_ns == 0)
             control_channel(sampler, channel, PERF_EVENT_IOC_PERIOD, &attr->sample_freq);
         return;
     }
@@ -197,35 +199,13 @@ void sampler_set_rationed(struct sampler *sampler, unsigned set, bool is_ratione
     }
 }
 
-/*
- * The kernel's first guesses at the period for a frequency are far out, and it makes up for them
- * only later. So a run that may be cut short is timed as a slice that would have that frequency.
- */
-static double timed_as_ns(const struct channel *channel, struct spell spell)
-{
-    if (spell.slice_ns > 0 || !spell.is_limited || !channel->attr.freq ||
-        event_is_clock(&channel->attr))
-        return spell.slice_ns;
-    return (double)NS_PER_SECOND * SAMPLES_PER_SLICE / (double)channel->attr.sample_freq;
-}
-
-bool sampler_has_own_periods(const struct sampler *sampler, unsigned set)
-{
-    const struct choice choice = whole_set(sampler, set);
-    CHOSEN_FOREACH (channel, choice) {
-        if (channel->slice_ns > 0)
-            return true;
-    }
-    return false;
-}
-
-bool sampler_resume(struct sampler *sampler, unsigned set, struct spell spell, GError **error)
+bool sampler_resume(struct sampler *sampler, unsigned set, double slice_ns, GError **error)
 {
     struct channel *channel = sampler->channels;
     ARRAY_FOREACH (const struct event_spec, event, sampler->options.events) {
         if (channel->set == set && has_period_in_slices(event)) {
-            const bool has_own = spell.slice_ns > 0 || channel->attr.freq;
-            channel->slice_ns = timed_as_ns(channel, spell);
+            const bool has_own = slice_ns > 0 || channel->attr.freq;
+            sampler_set_timing(sampler, channel, slice_ns);
             capture_set_period(sampler->options.capture, sampler_sample_source(sampler, channel),
                                has_own ? 0 : channel->attr.sample_period,
                                clock_now_ns(CLOCK_MONOTONIC));
@@ -236,20 +216,29 @@ bool sampler_resume(struct sampler *sampler, unsigned set, struct spell spell, G
     mark_paused(whole_set(sampler, set), false);
     sampler_count_switches(sampler);
     const bool has_resumed = open_chosen(sampler, whole_set(sampler, set),
-                                         spell.slice_ns > 0 && set != SAMPLER_SIDEBAND, error);
+                                         slice_ns > 0 && set != SAMPLER_SIDEBAND, error);
     sampler_count_switches(sampler);
     return has_resumed;
 }
 
 void sampler_stem_flood(struct sampler *sampler, unsigned cpu_row)
 {
-    ARRAY_FOREACH (struct target, target, sampler->targets) {
-        if (!attachment_close_floods(target->attachment, cpu_row))
-            continue;
-        /* What does not open now is tried again for the next slice. */
-        attachment_open_resumed(target->attachment, sampler->cpus, sampler->options.capture, NULL);
-        attachment_enable_cpu(target->attachment, cpu_row, sampler->is_enabled);
-    }
+    if (!sampler->is_enabled)
+        return;
+    ARRAY_FOREACH (struct target, target, sampler->targets)
+        attachment_stem_floods(target->attachment, cpu_row, sampler->cpus,
+                               sampler->options.capture);
+}
+
+void sampler_steer(struct sampler *sampler)
+{
+    bool is_needed = false;
+    for (const struct channel *channel = sampler->channels; channel < sampler->extra; channel++)
+        is_needed |= channel->is_steered && !channel->is_paused;
+    if (!is_needed || !sampler->is_enabled)
+        return;
+    ARRAY_FOREACH (struct target, target, sampler->targets)
+        attachment_steer(target->attachment, sampler->cpus, sampler->options.capture);
 }
 
 static void revive_group(struct sampler *sampler, struct choice group)

@@ -47,6 +47,8 @@ struct sampler {
 
 /* Sets `channels`, `extra` and `outputs`, and tells the capture of them. */
 void sampler_make_channels(struct sampler *sampler);
+/* For a slice so long, or for running on if that is 0. It applies to events opened later. */
+void sampler_set_timing(const struct sampler *sampler, struct channel *channel, double slice_ns);
 
 /* Sets each channel's `passes` and `price`. */
 void sampler_open_passes(struct sampler *sampler);

@@ -4,7 +4,7 @@ import pytest
 
 from support import paths, process, wire
 from support.budgets import (after, assert_within_one_percent, on_one_cpu, paused, probe_count,
-                             record, seconds_of, share_of_a_cpu, thinning)
+                             record, share_of_a_cpu, thinning)
 
 
 @pytest.mark.parametrize("walk", ["ebpf", "fp"])
@@ -70,30 +70,38 @@ def test_a_storm_of_hits_is_paused_and_its_total_stays_right(cli, cgroup, tmp_pa
 
 @pytest.mark.unsanitized
 @pytest.mark.alone
-def test_a_paused_event_with_a_frequency_keeps_its_total(cli, cgroup, tmp_path):
-    """Until its first pause the periods are the kernel's, which overstate such bursts."""
-    batches, _ = record(cli, cgroup, tmp_path, "-e", "syscalls:sys_enter_getsid", "-F", 49,
-                        "--budget", "1%", "--interval", "1s",
-                        command=[paths.WORKLOAD, "steady", 16000])
-    sliced = [batch for batch in batches if wire.column(batch, "events", "paused_ns")[0]][1:]
-    period = sum(sum(wire.column(batch, "samples", "period")) for batch in sliced)
-    assert period == pytest.approx(seconds_of(sliced) * 300_000, rel=0.3)
+@pytest.mark.parametrize("hz", [2, 49])
+def test_a_paused_event_with_a_frequency_keeps_its_total(cli, cgroup, tmp_path, hz):
+    _, period = record(cli, cgroup, tmp_path, "-e", "syscalls:sys_enter_getsid", "-F", hz,
+                       "--budget", "1%", command=[paths.WORKLOAD, "steady", 14000])
+    document = cli.json("query", "-i", tmp_path / "governed.fprof")
+    assert paused(document)["syscalls:sys_enter_getsid"] > 0.5
+    assert period == pytest.approx(14 * 300_000, rel=0.3)
+
+
+@pytest.mark.alone
+def test_bursts_keep_their_total_with_a_frequency(cli, cgroup, tmp_path):
+    batches, period = record(cli, cgroup, tmp_path, "-e", "timer:itimer_state", "-F", 49,
+                             "--budget", "50%",
+                             command=[paths.WORKLOAD, *["alarms", 200_000, "sleep", 2200] * 2])
+    assert period == pytest.approx(400_000, rel=0.1)
+    assert sum(len(wire.column(batch, "samples", "period")) for batch in batches) < 100_000
 
 
 @pytest.mark.unsanitized
 @pytest.mark.alone
-def test_an_event_gets_its_frequency_back_after_a_storm(
-        collector, cgroup, tmp_path, start_agent, start_workload):
-    agent = start_agent(collector, "web1", "-e", "timer:itimer_state", "-F", 99, "--budget", "5%")
-    storm = start_workload("forever", "alarms", 100000, cgroup=cgroup.child("web1"))
-    agent.wait_for_log("pausing timer:itimer_state")
-    storm.kill()
-    agent.wait_for_log("no longer pausing timer:itimer_state")
-    (tmp_path / "quiet").symlink_to(paths.WORKLOAD)
-    start_workload(*["alarms", 1, "sleep", 25] * 40, program=tmp_path / "quiet",
-                   cgroup=cgroup.child("web1")).wait()
-    agent.stop()
-    assert 20 < collector.cli.rows("comm")["quiet"]["period"] < 200
+def test_an_event_with_a_frequency_sees_a_light_load_soon_after_a_storm(cli, cgroup, tmp_path):
+    """The limit lasts for half a minute more, though nothing is paused."""
+    quiet = tmp_path / "quiet"
+    quiet.symlink_to(paths.WORKLOAD)
+    script = (f"timeout 3 {paths.WORKLOAD} forever alarms 100000; sleep 7; "
+              f"{quiet} {'alarms 5 sleep 25 ' * 80}")
+    record(cli, cgroup, tmp_path, "-e", "timer:itimer_state", "-F", 49, "--budget", "1%",
+           command=on_one_cpu("sh", "-c", script))
+    document = cli.json("query", "-i", tmp_path / "governed.fprof")
+    assert paused(document)["timer:itimer_state"] > 0.1
+    rows = cli.rows("comm", "-i", tmp_path / "governed.fprof")
+    assert rows["quiet"]["period"] == pytest.approx(400, rel=0.1)
 
 
 @pytest.mark.unsanitized
@@ -149,12 +157,15 @@ def test_system_calls_outside_the_scope_pause_every_system_calls_tracepoint(
 
 @pytest.mark.unsanitized
 @pytest.mark.alone
-def test_a_clock_that_is_paused_with_its_group_still_sums_to_the_cpu_time(cli, cgroup, tmp_path):
-    record(cli, cgroup, tmp_path, "-e", "{syscalls:sys_enter_getsid,cpu-clock}", "--budget", "2%",
-           "--duration", "8s", command=[paths.WORKLOAD, "forever", "getsid", 100000])
-    document = cli.json("query", "-i", tmp_path / "governed.fprof", "--event", "cpu-clock")
-    assert paused(document)["cpu-clock"] > 0.5
-    assert document["events"][0]["period"] / 1000 == pytest.approx(cgroup.cpu_time_us(), rel=0.35)
+@pytest.mark.parametrize("group", ["{syscalls:sys_enter_getsid,cpu-clock}",
+                                   "{cpu-clock,syscalls:sys_enter_getsid}"])
+def test_a_clock_runs_on_while_its_group_is_paused(cli, cgroup, tmp_path, group):
+    record(cli, cgroup, tmp_path, "-e", group, "-F", 99, "--budget", "2%", "--duration", "4s",
+           command=[paths.WORKLOAD, "forever", "getsid", 100000])
+    path = tmp_path / "governed.fprof"
+    assert paused(cli.json("query", "-i", path)).keys() == {"syscalls:sys_enter_getsid"}
+    clock, = cli.json("query", "-i", path, "--event", "cpu-clock")["events"]
+    assert clock["period"] / 1000 == pytest.approx(cgroup.cpu_time_us(), rel=0.15)
 
 
 @pytest.mark.alone
