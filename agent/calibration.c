@@ -34,32 +34,36 @@ enum {
     STEPS_PER_MAPPING = 12,
     STEPS_PER_RESCHEDULING = 16,
     STEPS_PER_TRAP = 10, /* Beyond entering the kernel. */
-    RING_PAGES = 1 + 4,
+    RING_BYTES = 16 << 10,
+    COPIES_RING_BYTES = 512 << 10, /* As a real one, too large to stay in the nearest cache. */
 };
 
 /* An event on this thread. Its ring is read-only, so the kernel overwrites and never drops. */
 struct probe {
     int fd;
     void *ring;
+    size_t mapped_bytes;
 };
 
 static bool probe_open(struct probe *probe, struct perf_event_attr attr)
 {
     attr.type = attr.type ? attr.type : PERF_TYPE_SOFTWARE;
-    attr.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CALLCHAIN;
+    attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CALLCHAIN;
     attr.exclude_kernel = attr.exclude_hv = true;
     probe->fd = kernel_open_event(&attr, 0, -1, 0);
     if (probe->fd < 0)
         return false;
-    probe->ring =
-        mmap(NULL, RING_PAGES * (size_t)getpagesize(), PROT_READ, MAP_SHARED, probe->fd, 0);
+    const size_t page_bytes = (size_t)getpagesize();
+    probe->mapped_bytes =
+        page_bytes + MAX(attr.sample_stack_user ? COPIES_RING_BYTES : RING_BYTES, page_bytes);
+    probe->ring = mmap(NULL, probe->mapped_bytes, PROT_READ, MAP_SHARED, probe->fd, 0);
     return true;
 }
 
 static void probe_close(struct probe *probe)
 {
     if (probe->ring != MAP_FAILED)
-        munmap(probe->ring, RING_PAGES * (size_t)getpagesize());
+        munmap(probe->ring, probe->mapped_bytes);
     close(probe->fd);
 }
 
@@ -128,6 +132,27 @@ static void fault_in(void *page)
     *(volatile char *)page = 1;
 }
 
+static uint64_t measure_sampled_fault(uint32_t stack_bytes)
+{
+    char *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED)
+        return 0;
+    const struct perf_event_attr faults = { .config = PERF_COUNT_SW_PAGE_FAULTS,
+                                            .sample_period = 1,
+                                            .sample_type = stack_bytes ? PERF_SAMPLE_STACK_USER : 0,
+                                            .sample_stack_user = stack_bytes };
+    const uint64_t sample_ns = measure_record(faults, fault_in, page);
+    munmap(page, 1);
+    return sample_ns;
+}
+
+void calibration_measure_stack_copy(struct unit_costs *costs, uint32_t stack_bytes)
+{
+    const uint64_t plain_ns = measure_sampled_fault(0);
+    const uint64_t copying_ns = measure_sampled_fault(stack_bytes);
+    costs->stack_copy_ns = MAX(copying_ns, plain_ns) - plain_ns;
+}
+
 static void rename_thread(void *name)
 {
     prctl(PR_SET_NAME, name);
@@ -169,13 +194,7 @@ static uint64_t measure_kernel_step(void)
 struct unit_costs calibration_measure(void)
 {
     struct unit_costs costs = { .interrupt_sample_ns = measure_interrupt() };
-
-    char *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (page != MAP_FAILED) {
-        struct perf_event_attr faults = { .config = PERF_COUNT_SW_PAGE_FAULTS, .sample_period = 1 };
-        costs.inline_sample_ns = measure_record(faults, fault_in, page);
-        munmap(page, 1);
-    }
+    costs.inline_sample_ns = measure_sampled_fault(0);
 
     /* The agent asks to be woken by each side-band record, which is most of the cost. */
     struct perf_event_attr renames = {

@@ -8,6 +8,7 @@
 struct unit_costs {
     uint64_t interrupt_sample_ns; /* A sample taken by a timer or a PMU. */
     uint64_t inline_sample_ns;    /* One taken where the event happens, as at a tracepoint. */
+    uint64_t stack_copy_ns;       /* More for either, if it brings a copy of the user's stack. */
     uint64_t sideband_ns;
     uint64_t frame_ns;       /* More for each frame of a sample's stack. */
     uint64_t probe_ns;       /* One run of a small eBPF program at a tracepoint. */
@@ -27,6 +28,9 @@ struct unit_costs calibration_measure(void);
  * It takes about 3 ms of CPU time, and then waits for the kernel. Call it before others are open.
  */
 void calibration_measure_tracepoints(struct unit_costs *costs, bool counts_passes);
+
+/* It takes about a millisecond. */
+void calibration_measure_stack_copy(struct unit_costs *costs, uint32_t stack_bytes);
 
 /* Replaces the guess for a single step. It takes under a millisecond, and needs no privilege. */
 void calibration_measure_single_step(struct unit_costs *costs);

@@ -11,15 +11,23 @@ enum {
     ALL_DEFAULT_RINGS_BYTES = 64 << 20,
     /* Early, as stacks are copied until the agent has read one and loaded its tables. */
     MAX_WAKEUP_BYTES = 64 << 10,
+    /* Where every sample is a copy. A wake-up costs the sampled CPU as much as several of them. */
+    MAX_COPIES_WAKEUP_BYTES = 1 << 20,
     RECORDS_PER_TURN = 64,
 };
 
-/* About a second of samples. A fixed period has no known rate, and its events come in bursts. */
+/* Hits come in bursts, which under a budget begin with period 1 whatever the frequency. */
+static bool has_known_rate(const struct sampler_options *options, const struct event_spec *event)
+{
+    return event->attr.freq && !(options->request->budget > 0 && event_has_hits(event));
+}
+
+/* About a second of samples. */
 static size_t default_ring_bytes(const struct sampler_options *options, size_t cpu_count)
 {
     uint64_t wanted_bytes = 0;
     ARRAY_FOREACH (struct event_spec, event, options->events)
-        wanted_bytes += event->attr.freq
+        wanted_bytes += has_known_rate(options, event)
                             ? event->attr.sample_freq *
                                   stack_walk_ring_bytes(walk_of(options, event), options->request)
                             : MAX_DEFAULT_RING_BYTES;
@@ -37,9 +45,12 @@ static void cpu_rings_clear(void *pointer)
     ring_close(&rings->sideband);
 }
 
-static size_t wakeup_bytes(size_t ring_bytes)
+static size_t wakeup_bytes(const struct sampler_options *options, size_t ring_bytes)
 {
-    return MIN(ring_bytes / 4, MAX_WAKEUP_BYTES);
+    bool only_copies = true;
+    ARRAY_FOREACH (const struct event_spec, event, options->events)
+        only_copies &= walk_of(options, event) == STACK_WALK_COPY;
+    return MIN(ring_bytes / 4, only_copies ? MAX_COPIES_WAKEUP_BYTES : MAX_WAKEUP_BYTES);
 }
 
 static bool open_rings_of_size(struct sampler *sampler, GArray *online, size_t size_bytes,
@@ -51,7 +62,8 @@ static bool open_rings_of_size(struct sampler *sampler, GArray *online, size_t s
         struct cpu_rings *rings = ARRAY_AT(struct cpu_rings, sampler->cpus, sampler->cpus->len - 1);
         rings->cpu = *cpu;
         if (!ring_open(&rings->sideband, *cpu, SIDEBAND_RING_BYTES, 1, error) ||
-            !ring_open(&rings->samples, *cpu, size_bytes, wakeup_bytes(size_bytes), error))
+            !ring_open(&rings->samples, *cpu, size_bytes,
+                       wakeup_bytes(&sampler->options, size_bytes), error))
             return false;
     }
     return true;
@@ -245,7 +257,7 @@ void sampler_begin_drain(struct sampler *sampler)
 {
     for (unsigned i = 0; i < sampler->cpus->len; i++) {
         const struct ring *ring = &ARRAY_AT(struct cpu_rings, sampler->cpus, i)->samples;
-        if (ring_unread_bytes(ring) >= wakeup_bytes(ring->size_bytes) / 2)
+        if (ring_unread_bytes(ring) >= wakeup_bytes(&sampler->options, ring->size_bytes) / 2)
             sampler_stem_flood(sampler, i);
     }
     /* Samples first: the side-band records that explain a sample were written before it. */

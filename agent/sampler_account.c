@@ -53,8 +53,9 @@ static void apportion_losses(struct sampler *sampler, struct batch *batch)
 static uint64_t cost_of_event(const struct channel *channel, const struct unit_costs *costs)
 {
     const struct perf_event_attr *attr = &channel->attr;
-    return event_is_clock(attr) || event_is_hardware(attr) ? costs->interrupt_sample_ns
-                                                           : costs->inline_sample_ns;
+    const bool interrupts = event_is_clock(attr) || event_is_hardware(attr);
+    return (interrupts ? costs->interrupt_sample_ns : costs->inline_sample_ns) +
+           (attr->sample_stack_user ? costs->stack_copy_ns : 0);
 }
 
 /* The events share a ring, so each CPU's samples are priced at the mix of the batch's latest. */

@@ -157,9 +157,14 @@ static void calibrate(struct session *session)
     session->costs = calibration_measure();
     if (has_tracepoint(session->events) && !request->is_idle)
         calibration_measure_tracepoints(&session->costs, request->budget > 0);
-    bool has_steps = false;
-    ARRAY_FOREACH (const struct event_spec, event, session->events)
+    bool has_steps = false, has_copies = false;
+    ARRAY_FOREACH (const struct event_spec, event, session->events) {
         has_steps |= event->probe.is_stepped;
+        has_copies |= stack_walk_choose(request, event, session->unwinder) == STACK_WALK_COPY;
+    }
+    if (has_copies)
+        calibration_measure_stack_copy(&session->costs,
+                                       (uint32_t)stack_walk_ring_bytes(STACK_WALK_COPY, request));
     if (has_steps)
         calibration_measure_single_step(&session->costs);
 }

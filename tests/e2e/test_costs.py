@@ -1,6 +1,9 @@
 """What profiling cost, as `stats`, `hosts`, `query` and `record` show it."""
 
 import re
+import resource
+
+import pytest
 
 from support import paths, wire
 from support.programs import answer
@@ -137,3 +140,23 @@ def test_record_warns_as_query_does(root, cli, tmp_path):
 
     for text in log, cli.run("query", "-i", path).stderr:
         assert re.findall(r"estimated ([0-9.]+)% of CPU (\d+) in the kernel", text) == expected
+
+
+@pytest.mark.alone
+def test_a_copy_of_the_stack_makes_a_sample_dearer(root, cli, tmp_path):
+    def price_ns(walk):
+        cli.run("record", "-o", tmp_path / "faults.fprof", "-e", "page-faults", "-c", 100,
+                "--call-graph", walk, "--", paths.WORKLOAD, "minor", 2000)
+        batch, = wire.read_recording(tmp_path / "faults.fprof")
+        return (sum(wire.column(batch, "cpu_costs", "sampling_ns"))
+                / sum(wire.column(batch, "cpu_costs", "sampling_count")))
+
+    whole, least = (min(price_ns(walk) for _ in range(5)) for walk in ("dwarf,16384", "dwarf,8"))
+    assert whole > 1.15 * least
+
+
+def test_copies_of_stacks_wake_the_recorder_for_dozens_at_a_time(root, cli, tmp_path):
+    before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_nvcsw
+    cli.run("record", "-o", tmp_path / "copies.fprof", "-F", 1000, "--call-graph", "dwarf", "--",
+            paths.WORKLOAD, "alpha", 2000)
+    assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_nvcsw - before < 2000 / 8
