@@ -8,8 +8,8 @@
 #define EVIDENCE_NS (5 * NS_PER_SECOND)
 #define EVIDENCE_THROTTLES 10
 #define MAX_THROTTLES_PER_SECOND 1
-/* An agent may spend this much of its budget in advance. */
-#define BUDGET_BURST_NS (10 * NS_PER_SECOND)
+/* An agent may spend half of this in advance, and a storm the rest before it is seen. */
+#define BUDGET_BURST_NS (20 * NS_PER_SECOND)
 #define SILENT_INTERVALS 3
 #define SILENT_MIN_SECONDS 5
 
@@ -48,7 +48,7 @@ static bool is_long_enough(const struct usage *usage)
 
 static char *describe_kernel_overhead(const struct usage *usage)
 {
-    return g_strdup_printf("profiling takes an estimated %.2f%% of CPU %u",
+    return g_strdup_printf("profiling took an estimated %.2f%% of CPU %u",
                            100 * usage_kernel_overhead(usage),
                            overhead_worst_cpu(&usage->cost)->cpu);
 }
@@ -61,7 +61,7 @@ static struct reading read_agent_overhead(const struct usage *usage,
 
 static char *describe_agent_overhead(const struct usage *usage)
 {
-    return g_strdup_printf("the agent takes %.2f%% of a CPU", 100 * usage_agent_overhead(usage));
+    return g_strdup_printf("the agent took %.2f%% of a CPU", 100 * usage_agent_overhead(usage));
 }
 
 static struct reading read_budget(const struct usage *usage,
@@ -83,7 +83,7 @@ static bool is_more_than_a_burst(const struct usage *usage)
 static char *describe_budget(const struct usage *usage)
 {
     const struct reading reading = read_budget(usage, NULL);
-    return g_strdup_printf("profiling takes %.2f%% of a CPU, and its budget is %.2f%%",
+    return g_strdup_printf("profiling took %.2f%% of a CPU, and its budget was %.2f%%",
                            100 * reading.value, 100 * reading.threshold);
 }
 
@@ -164,7 +164,8 @@ const struct flag_rule flag_rules[FLAG_COUNT] = {
                               .remedy = "use " OVERHEAD_SAMPLE_LESS },
     [FLAG_OVER_BUDGET] = { "over-budget", read_budget, is_more_than_a_burst,
                            .always_needs_evidence = true, .describe = describe_budget,
-                           .remedy = "raise the agent's budget, or use " OVERHEAD_SAMPLE_LESS },
+                           .remedy = "raise the agent's budget or interval, or leave out what "
+                                     "'fleetprof stats' shows to be dear" },
     [FLAG_THROTTLED] = { "throttled", read_throttles, has_enough_throttles,
                          .describe = describe_throttles,
                          .remedy = "raise kernel.perf_event_max_sample_rate, or "

@@ -130,7 +130,8 @@ void document_warn_of_coverage(const struct report_request *request,
         document_warn(output,
                       "this answer includes thinned data: to keep to its budget an agent took as "
                       "few as 1 sample in %" PRIu64 ", so periods are unbiased but sample counts "
-                      "are lower; raise its --budget or --sweep-budget for more detail",
+                      "are lower; raise its --budget (in a sweep, --sweep-budget) for more "
+                      "detail",
                       coverage->thinning);
     paused_warn(coverage, PAUSED_EVENT, output);
     paused_warn(coverage, PAUSED_FILTER, output);

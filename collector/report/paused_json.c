@@ -85,7 +85,7 @@ void paused_warn(const struct coverage *coverage, enum paused_kind kind,
         const double share = share_paused(coverage, paused);
         document_warn(output,
                       "to keep to the budget %s paused %s for %.1f%% of the time, so %s; raise "
-                      "--budget or --sweep-budget to see more",
+                      "--budget (in a sweep, --sweep-budget) to see more",
                       hosts, kinds[kind].subject ? kinds[kind].subject : paused->event, 100 * share,
                       effect_of(paused, share));
     }

@@ -77,7 +77,8 @@ def test_a_flag_clears_after_half_a_minute(flags_of, stats, flag, calm_batches, 
 
 
 @pytest.mark.parametrize("agent_ms, flags", [
-    ([300], []), ([100, *[4] * 20], []), ([4] * 30, []), ([15] * 30, ["over-budget"])])
+    ([300], []), ([190, *[4] * 20], []), ([220, *[4] * 20], ["over-budget"]), ([4] * 30, []),
+    ([15] * 30, ["over-budget"])])
 def test_a_budget_allows_a_burst(flags_of, agent_ms, flags):
     batches = series([{"agent_cpu_ns": ms * MS_NS} for ms in agent_ms], step_s=1, budget_ppm=10_000)
     costs = {"cpu_costs": {"cpu": [0, 1], "sampling_ns": [5 * MS_NS, 4 * MS_NS]}}
