@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #define STEERING_NS NS_PER_SECOND
-/* From slice to slice. A storm that came back to period 1 would be held up by copies of stacks. */
-#define COPIES_PACE_KEPT 0.75
+/* From slice to slice. A storm that came back to period 1 would spend its slice on samples. */
+#define PACE_KEPT 0.7
 
 enum {
     FLOOD_SAMPLES = 8 * SAMPLES_PER_SLICE,
@@ -296,7 +296,7 @@ void attachment_note_paces(struct attachment *attachment, const struct channel *
     ARRAY_FOREACH (struct open_event, event, attachment->events) {
         if (event->channel != channel || !takes(attachment, event))
             continue;
-        const double kept = channel->attr.sample_stack_user ? COPIES_PACE_KEPT * event->pace : 0;
+        const double kept = PACE_KEPT * event->pace;
         note_pace(event, stopped_ns);
         event->pace = MAX(event->pace, kept);
     }

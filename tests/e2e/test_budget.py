@@ -134,7 +134,7 @@ def test_a_storm_that_changes_cpu_keeps_its_total(cli, cgroup, tmp_path):
     here, there = (" ".join(map(str, on_one_cpu(paths.WORKLOAD, "getsid", 10 ** 6, nth=nth)))
                    for nth in (0, -1))
     script = f"while ((SECONDS < 12)); do {here}; {there}; echo >>{tmp_path}/rounds; done"
-    _, calls = record(cli, cgroup, tmp_path, "-e", "syscalls:sys_enter_getsid", "--budget", "2%",
+    _, calls = record(cli, cgroup, tmp_path, "-e", "syscalls:sys_enter_getsid", "--budget", "5%",
                       command=["bash", "-c", script])
     assert calls == pytest.approx((tmp_path / "rounds").stat().st_size * 2e6, rel=0.25)
 
@@ -285,7 +285,7 @@ def test_a_storm_of_threads_in_brief_cgroups_loses_no_fault(cli, cgroup, tmp_pat
 @pytest.mark.alone
 def test_a_storm_of_threads_loses_their_names_and_none_of_their_faults(cli, cgroup, tmp_path):
     threads = 100_000
-    batches, _ = record(cli, cgroup, tmp_path, "--budget", "1%", "--interval", "1s",
+    batches, _ = record(cli, cgroup, tmp_path, "--budget", "0.4%", "--interval", "1s",
                         command=[paths.WORKLOAD, "threads", threads, "major", 256, "sleep", 100])
 
     assert max(batch["stats"]["agent_memory_bytes"] for batch in batches) < 100 << 20
