@@ -23,12 +23,25 @@ static void enter(struct ration *ration, enum ration_phase phase, double length_
     ration->is_paused = phase == RATION_BEFORE_SLICE || phase == RATION_AFTER_SLICE;
 }
 
+static bool is_calm_over(const struct ration *ration, double time_ns)
+{
+    return ration->kernel_ns <= 2 * ration->share * time_ns;
+}
+
+/* What it takes to begin a free run. */
+static double stake_ns(const struct ration *ration)
+{
+    return ration->share * CYCLE_NS;
+}
+
 /* `late_ns` has already passed, in a pause. */
 static void begin_cycle(struct ration *ration, double late_ns)
 {
     const double plain_ns = fmin(fmax(ration->age_ns / CYCLES_PER_AGE, MIN_CYCLE_NS), CYCLE_NS);
-    const double stretch_ns =
-        fmin(fmax(-ration->credit_ns / ration->share, 0), MAX_STRETCH * plain_ns);
+    /* Where turning on and off takes most of its share, calm slices alone would save too slowly. */
+    const bool saves = ration->phase == RATION_AFTER_SLICE && is_calm_over(ration, ration->on_ns);
+    const double lacking_ns = (saves ? stake_ns(ration) : 0) - ration->credit_ns;
+    const double stretch_ns = fmin(fmax(lacking_ns / ration->share, 0), MAX_STRETCH * plain_ns);
     const double least_ns =
         ration->slice_ns == MIN_SLICE_NS ? ration->used_ns / (SPENT * ration->share) : 0;
     const double ahead_ns = fmax(plain_ns + stretch_ns, fmin(least_ns, MAX_CYCLE_NS));
@@ -51,9 +64,8 @@ void ration_limit(struct ration *ration, double pace, double arrears_ns)
 
 static bool may_run_freely(const struct ration *ration)
 {
-    const bool is_calm =
-        ration->kernel_ns <= 2 * ration->share * (ration->on_ns + ration->closing_ns);
-    return is_calm && ration->credit_ns >= ration->share * CYCLE_NS;
+    return is_calm_over(ration, ration->on_ns + ration->closing_ns) &&
+           ration->credit_ns >= stake_ns(ration);
 }
 
 static void end_phase(struct ration *ration)
