@@ -11,6 +11,7 @@
 #include <string.h>
 
 #define CLOSE_PATIENCE_NS NS_PER_SECOND
+#define DIAL_LOOK_NS (200 * NS_PER_MS)
 
 enum {
     REPLY_TIMEOUT_MS = 30000,
@@ -150,6 +151,37 @@ static nng_dialer current_dialer(struct connection *connection)
     return dialer;
 }
 
+/* Shared with the thread that dials. */
+struct dialling {
+    nng_dialer dialer;
+    int status;
+};
+
+static void run_dialer(void *context)
+{
+    struct dialling *dialling = context;
+    dialling->status = nng_dialer_start(dialling->dialer, 0);
+    g_atomic_rc_box_release(dialling);
+}
+
+static bool is_wanted(void *context)
+{
+    struct connection *connection = context;
+    return !get_flag(connection, &connection->aborted);
+}
+
+/* nng 1.5 never returns if the dialer is closed just as it starts. */
+static int start_dialer(struct connection *connection, nng_dialer dialer)
+{
+    struct dialling *dialling = g_atomic_rc_box_new0(struct dialling);
+    dialling->dialer = dialer;
+    const bool has_returned = deadline_run_while(run_dialer, g_atomic_rc_box_acquire(dialling),
+                                                 DIAL_LOOK_NS, is_wanted, connection);
+    const int status = has_returned ? dialling->status : NNG_ECANCELED;
+    g_atomic_rc_box_release(dialling);
+    return status;
+}
+
 static int dial(struct connection *connection, nng_tls_config *tls)
 {
     nng_dialer_close(current_dialer(connection));
@@ -167,7 +199,7 @@ static int dial(struct connection *connection, nng_tls_config *tls)
         status = nng_dialer_set_ptr(dialer, NNG_OPT_TLS_CONFIG, tls);
     if (status != 0)
         return status;
-    return aborted ? NNG_ECANCELED : nng_dialer_start(dialer, 0);
+    return aborted ? NNG_ECANCELED : start_dialer(connection, dialer);
 }
 
 /* Runs a send or a receive. nng would wait out the timeout when the peer has gone. */

@@ -33,7 +33,24 @@ static void *run(void *pointer)
     return NULL;
 }
 
+static bool wait_for(struct call *call, uint64_t patience_ns)
+{
+    const uint64_t end_ns = clock_now_ns(CLOCK_MONOTONIC) + patience_ns;
+    pthread_mutex_lock(&call->lock);
+    while (!call->is_done && clock_wait_until(&call->has_returned, &call->lock, end_ns))
+        continue;
+    const bool is_done = call->is_done;
+    pthread_mutex_unlock(&call->lock);
+    return is_done;
+}
+
 bool deadline_run(void (*work)(void *context), void *context, uint64_t patience_ns)
+{
+    return deadline_run_while(work, context, patience_ns, NULL, NULL);
+}
+
+bool deadline_run_while(void (*work)(void *context), void *context, uint64_t patience_ns,
+                        bool (*waits_on)(void *waiter), void *waiter)
 {
     struct call *call = g_atomic_rc_box_new0(struct call);
     call->work = work;
@@ -45,12 +62,9 @@ bool deadline_run(void (*work)(void *context), void *context, uint64_t patience_
     if (!has_thread)
         run(call);
 
-    const uint64_t end_ns = clock_now_ns(CLOCK_MONOTONIC) + patience_ns;
-    pthread_mutex_lock(&call->lock);
-    while (!call->is_done && clock_wait_until(&call->has_returned, &call->lock, end_ns))
-        continue;
-    bool is_done = call->is_done;
-    pthread_mutex_unlock(&call->lock);
+    bool is_done = wait_for(call, patience_ns);
+    while (!is_done && waits_on && waits_on(waiter))
+        is_done = wait_for(call, patience_ns);
     if (has_thread && is_done)
         pthread_join(thread, NULL);
     else if (has_thread)

@@ -9,3 +9,6 @@
  * the caller must not free what it uses.
  */
 bool deadline_run(void (*work)(void *context), void *context, uint64_t patience_ns);
+/* The same, but it waits that long again for as long as `waits_on(waiter)`, if that is not NULL. */
+bool deadline_run_while(void (*work)(void *context), void *context, uint64_t patience_ns,
+                        bool (*waits_on)(void *waiter), void *waiter);
