@@ -16,6 +16,7 @@
 
 enum {
     FLOOD_SAMPLES = 8 * SAMPLES_PER_SLICE,
+    STEERING_SAMPLES = 8, /* A low frequency has time for so many between two changes. */
     MAX_DRIFT = 2, /* Of a steered period, as a factor. Each change loses the one that has begun. */
 };
 
@@ -256,8 +257,10 @@ void attachment_disable_moved(struct attachment *attachment)
 void attachment_close_moved(struct attachment *attachment)
 {
     ARRAY_FOREACH (struct open_event, event, attachment->events) {
-        if (event->fd >= 0 && !takes(attachment, event))
-            close_event(event);
+        if (event->fd < 0 || takes(attachment, event))
+            continue;
+        close_event(event);
+        event->pace = 0; /* It is long out of date when the event comes back. */
     }
 }
 
@@ -302,37 +305,69 @@ void attachment_note_paces(struct attachment *attachment, const struct channel *
     }
 }
 
-/*
- * Gives one CPU's events of a set the periods for their paces. The new ones are opened before the
- * old ones stop, so that few hits fall between the two.
- */
-static void reopen_set(struct attachment *attachment, const struct open_event *member, GArray *cpus,
-                       struct capture *capture)
+static const struct channel *leader_of(const struct channel *channel)
 {
-    g_autoptr(GArray) old = ARRAY_NEW(struct open_event);
+    while (channel->is_member)
+        channel--;
+    return channel;
+}
+
+/* An open event, and the one that is to take its place. */
+struct succession {
+    struct open_event *event;
+    struct open_event other;
+};
+
+static bool open_successors(struct attachment *attachment, const struct open_event *member,
+                            GArray *cpus, struct capture *capture, GArray *group)
+{
     ARRAY_FOREACH (struct open_event, event, attachment->events) {
         if (event->fd < 0 || event->cpu_row != member->cpu_row ||
-            event->channel->set != member->channel->set)
+            leader_of(event->channel) != leader_of(member->channel))
             continue;
         if (event != member) {
             tally_event(event);
             note_pace(event, clock_now_ns(CLOCK_MONOTONIC));
         }
-        g_array_append_val(old, *event);
-        event->fd = -1;
-        event->id = 0;
+        struct succession next = { event, *event };
+        next.other.fd = -1;
+        next.other.id = 0;
+        const int leader_fd = group->len ? ARRAY_AT(struct succession, group, 0)->other.fd : -1;
+        const bool has_opened =
+            open_on_cpu(attachment, &next.other, cpus, leader_fd, capture, NULL);
+        if (next.other.fd < 0)
+            return false;
+        g_array_append_val(group, next);
+        if (!has_opened)
+            return false;
     }
-    /* What does not open now is tried again at the next reopening or slice. */
-    attachment_open_resumed(attachment, cpus, capture, NULL);
-    ARRAY_FOREACH (const struct open_event, event, old)
-        enable_event(attachment, event, false);
-    ARRAY_FOREACH (const struct open_event, event, attachment->events) {
-        if (event->cpu_row == member->cpu_row && event->channel->set == member->channel->set)
-            enable_event(attachment, event, true);
+    return true;
+}
+
+/*
+ * Gives one CPU's events of a group the periods for their paces. The new ones are opened first, so
+ * few hits fall between the two, and the old ones go on if that fails.
+ */
+static void reopen_group(struct attachment *attachment, const struct open_event *member,
+                         GArray *cpus, struct capture *capture)
+{
+    g_autoptr(GArray) group = ARRAY_NEW(struct succession);
+    const bool has_opened = open_successors(attachment, member, cpus, capture, group);
+    ARRAY_FOREACH (struct succession, next, group) {
+        struct open_event unwanted = next->other;
+        if (has_opened) {
+            unwanted = *next->event;
+            *next->event = next->other;
+            enable_event(attachment, &unwanted, false);
+            enable_event(attachment, next->event, true);
+        }
+        next->other = unwanted;
     }
-    ARRAY_FOREACH (struct open_event, event, old) {
-        close_event(event);
-        capture_retire_id(capture, event->id, clock_now_ns(CLOCK_MONOTONIC));
+    /* Backwards, or the members would run on as single events. */
+    for (unsigned i = group->len; i-- > 0;) {
+        struct open_event *unwanted = &ARRAY_AT(struct succession, group, i)->other;
+        close_event(unwanted);
+        capture_retire_id(capture, unwanted->id, clock_now_ns(CLOCK_MONOTONIC));
     }
 }
 
@@ -360,7 +395,7 @@ void attachment_stem_floods(struct attachment *attachment, unsigned cpu_row, GAr
     ARRAY_FOREACH (struct open_event, event, attachment->events) {
         if (event->cpu_row == cpu_row && event->fd >= 0 && event->channel->slice_ns > 0 &&
             is_flooding(event))
-            reopen_set(attachment, event, cpus, capture);
+            reopen_group(attachment, event, cpus, capture);
     }
 }
 
@@ -370,7 +405,8 @@ void attachment_steer(struct attachment *attachment, GArray *cpus, struct captur
     ARRAY_FOREACH (struct open_event, event, attachment->events) {
         if (event->fd < 0 || !event->channel->is_steered)
             continue;
-        if (paced_since_ns(event) + STEERING_NS <= now_ns) {
+        const double window_ns = event->channel->slice_ns * STEERING_SAMPLES / SAMPLES_PER_SLICE;
+        if (paced_since_ns(event) + MAX((uint64_t)window_ns, STEERING_NS) <= now_ns) {
             tally_event(event);
             note_pace(event, now_ns);
             event->paced_ns = now_ns;
@@ -378,7 +414,7 @@ void attachment_steer(struct attachment *attachment, GArray *cpus, struct captur
         }
         const uint32_t wanted = slice_period(event); /* Thinning changes it at once. */
         if (MAX(wanted, event->period) / MAX_DRIFT >= MIN(wanted, event->period))
-            reopen_set(attachment, event, cpus, capture);
+            reopen_group(attachment, event, cpus, capture);
     }
 }
 

@@ -11,8 +11,11 @@ enum {
     ALL_DEFAULT_RINGS_BYTES = 64 << 20,
     /* Early, as stacks are copied until the agent has read one and loaded its tables. */
     MAX_WAKEUP_BYTES = 64 << 10,
-    /* Where every sample is a copy. A wake-up costs the sampled CPU as much as several of them. */
-    MAX_COPIES_WAKEUP_BYTES = 1 << 20,
+    /*
+     * Where every sample is a copy, as a wake-up costs as much as several. Any later, and a brief
+     * program that was deleted is gone before it is read.
+     */
+    MAX_COPIES_WAKEUP_BYTES = 256 << 10,
     RECORDS_PER_TURN = 64,
 };
 

@@ -28,15 +28,16 @@ static bool may_be_multiplexed(GArray *events, const struct event_spec *event)
 }
 
 /*
- * A clock that was paused with its group would see only slices, and the cost of tracing in them.
- * Without a hardware counter, the events run at the same times whether they are a group or not.
+ * A clock that was paused with its group would see only slices, and the cost of tracing in them. An
+ * event that is steered would restart the others. Without a hardware counter, they all run at the
+ * same times whether they are a group or not.
  */
 static bool is_kept_in_group(const struct sampler_options *options, const struct event_spec *event)
 {
     if (options->request->budget == 0 || may_be_multiplexed(options->events, event))
         return true;
     ARRAY_FOREACH (struct event_spec, other, options->events) {
-        if (other->group == event->group && event_is_clock(&other->attr))
+        if (other->group == event->group && (event_is_clock(&other->attr) || other->attr.freq))
             return false;
     }
     return true;
@@ -205,8 +206,9 @@ static void join_sets(struct sampler *sampler)
 void sampler_set_timing(const struct sampler *sampler, struct channel *channel, double slice_ns)
 {
     const struct perf_event_attr *attr = &channel->attr;
+    const bool has_counter = attr->read_format & PERF_FORMAT_TOTAL_TIME_RUNNING; /* Or its group. */
     channel->is_steered = slice_ns == 0 && sampler->options.request->budget > 0 && attr->freq &&
-                          !event_is_clock(attr) && !event_is_hardware(attr);
+                          !event_is_clock(attr) && !has_counter;
     channel->slice_ns = channel->is_steered
                             ? (double)NS_PER_SECOND * SAMPLES_PER_SLICE / (double)attr->sample_freq
                             : slice_ns;

@@ -88,6 +88,17 @@ def test_bursts_keep_their_total_with_a_frequency(cli, cgroup, tmp_path):
     assert sum(len(wire.column(batch, "samples", "period")) for batch in batches) < 100_000
 
 
+@pytest.mark.alone
+@pytest.mark.parametrize("events", ["{},{}", "{{{},{}}}"])
+def test_steering_one_event_leaves_another_whole(cli, cgroup, tmp_path, events):
+    events = events.format("syscalls:sys_enter_getppid/freq=49/",
+                           "syscalls:sys_enter_getsid/period=100/")
+    steps = ["getppid", 20000, *["getsid", 10, "sleep", 250] * 9]
+    _, period = record(cli, cgroup, tmp_path, "-e", events, "--budget", "100%",
+                       command=on_one_cpu(paths.WORKLOAD, *steps, *steps, "getsid", 20))
+    assert period == 200
+
+
 @pytest.mark.unsanitized
 @pytest.mark.alone
 def test_an_event_with_a_frequency_sees_a_light_load_soon_after_a_storm(cli, cgroup, tmp_path):
@@ -131,12 +142,14 @@ def test_a_quiet_thread_keeps_its_total_beside_a_storm_on_another_cpu(cli, cgrou
 @pytest.mark.unsanitized
 @pytest.mark.alone
 def test_a_storm_that_changes_cpu_keeps_its_total(cli, cgroup, tmp_path):
-    here, there = (" ".join(map(str, on_one_cpu(paths.WORKLOAD, "getsid", 10 ** 6, nth=nth)))
+    """It works between its calls: a bare loop's total would rest on the price of a hit."""
+    steps = ["getsid", 1000, "alpha", 1] * 100
+    here, there = (" ".join(map(str, on_one_cpu(paths.WORKLOAD, *steps, nth=nth)))
                    for nth in (0, -1))
     script = f"while ((SECONDS < 12)); do {here}; {there}; echo >>{tmp_path}/rounds; done"
     _, calls = record(cli, cgroup, tmp_path, "-e", "syscalls:sys_enter_getsid", "--budget", "5%",
                       command=["bash", "-c", script])
-    assert calls == pytest.approx((tmp_path / "rounds").stat().st_size * 2e6, rel=0.25)
+    assert calls == pytest.approx((tmp_path / "rounds").stat().st_size * 2e5, rel=0.25)
 
 
 @pytest.mark.unsanitized

@@ -155,7 +155,7 @@ def test_a_copy_of_the_stack_makes_a_sample_dearer(root, cli, tmp_path):
     assert whole > 1.15 * least
 
 
-def test_copies_of_stacks_wake_the_recorder_for_dozens_at_a_time(root, cli, tmp_path):
+def test_copies_of_stacks_wake_the_recorder_for_many_at_a_time(root, cli, tmp_path):
     before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_nvcsw
     cli.run("record", "-o", tmp_path / "copies.fprof", "-F", 1000, "--call-graph", "dwarf", "--",
             paths.WORKLOAD, "alpha", 2000)
