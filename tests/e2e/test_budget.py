@@ -47,7 +47,7 @@ def test_a_backlog_is_thinned_for_once_and_keeps_its_period(cli, cgroup, tmp_pat
     script = (f"kill -STOP $PPID; {paths.WORKLOAD} getsid 500000; kill -CONT $PPID; "
               f"{paths.WORKLOAD} sleep 2000")
     batches, period = record(cli, cgroup, tmp_path, "-e", "syscalls:sys_enter_getsid", "--budget",
-                             "1%", "--no-raw-samples", "--call-graph", "fp", "-m", "128M",
+                             "2%", "--no-raw-samples", "--call-graph", "fp", "-m", "128M",
                              command=["sh", "-c", script])
     assert period + sum(batch["stats"].get("lost_records", 0) for batch in batches) == 500000
     assert len({thinning(batch) for batch in batches} - {0}) == 1
